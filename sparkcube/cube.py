@@ -3,18 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict, Unpack
+from typing import Any, Unpack
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkcube.display.outline import outline
+from sparkcube.display.outline import Outlined
 from sparkcube.display.progress import notebook_progress
 from sparkcube.display.results import DimensionStep, History, Plan, Run
 from sparkcube.display.status import Explanation, Status, Verification
 from sparkcube.errors import UsageError
 from sparkcube.model.load import Loaded, Written, load
 from sparkcube.model.parts import Model
-from sparkcube.model.words import suggest
 from sparkcube.operations.dimensions import process_dimensions
 from sparkcube.operations.push import push
 from sparkcube.operations.report import report
@@ -23,7 +22,7 @@ from sparkcube.operations.validate import validate
 from sparkcube.operations.verify import verify
 from sparkcube.operations.views import create_view
 from sparkcube.operations.watch import watch
-from sparkcube.planning.request import PROCESS_TYPES, Request, as_tuple, named, one_of
+from sparkcube.planning.request import Request, RunOptions, as_tuple
 from sparkcube.querying.question import Many, Options, Question, listed
 from sparkcube.runtime import key_errors
 from sparkcube.runtime.answers import Answers
@@ -35,20 +34,7 @@ from sparkcube.runtime.status import runs, status
 Hook = Callable[[Run], object]
 
 
-class RunOptions(TypedDict):
-    """The keywords that `plan` and `process` share; docs/processing.md explains them."""
-
-    measure_groups: NotRequired[Many | None]
-    dimensions: NotRequired[str]
-    through_batch: NotRequired[int | None]
-    errors: NotRequired[Mapping[str, Any] | None]
-    keep_going: NotRequired[bool]
-    publish_each_batch: NotRequired[bool]
-    lazy: NotRequired[bool]
-    allow_empty: NotRequired[bool]
-
-
-class Cube:
+class Cube(Outlined):
     """A model and the session to work in. What has been built is in the store, not in this object."""
 
     def __init__(self, loaded: Loaded, spark: SparkSession) -> None:
@@ -56,10 +42,11 @@ class Cube:
 
     @classmethod
     def load(
-        cls, model: Written, spark: SparkSession | None = None, *, variables: Mapping[str, str] | None = None
+        cls, model: Written | Loaded, spark: SparkSession | None = None, *, variables: Mapping[str, str] | None = None
     ) -> "Cube":
         """From a YAML file or a dict. `variables` fill `${NAME}` in locations, before the environment does."""
-        loaded, spark = load(model, variables), spark or SparkSession.getActiveSession()
+        loaded = model if isinstance(model, Loaded) else load(model, variables)
+        spark = spark or SparkSession.getActiveSession()
         if spark is None:
             loaded.document.raise_problems()
             raise UsageError("there is no Spark session. Pass one, such as sparkcube.local_spark().")
@@ -88,7 +75,7 @@ class Cube:
         **options: Unpack[RunOptions],
     ) -> Plan:
         """What `process` would do with the same arguments. Writes nothing."""
-        request = self._request(type, partitions, batch_size, options)
+        request = Request.asked(self.model, type, partitions, batch_size, options)
         return prepare(self.context(options.get("errors")), request, write=False).plan
 
     def process(
@@ -103,12 +90,12 @@ class Cube:
         **options: Unpack[RunOptions],
     ) -> Run:
         """Bring the cube up to date. A failure raises a `SparkCubeError` whose `run` is the record."""
-        request = self._request(type, partitions, batch_size, options)
+        request = Request.asked(self.model, type, partitions, batch_size, options)
         runner = Runner(self.context(options.get("errors"), progress or notebook_progress()), request)
         try:
             run = runner.process()
         except Exception:
-            _call(on_failure, runner.run)
+            _call(on_failure, runner.recorder.run)
             raise
         _call(on_success, run)
         return run
@@ -214,33 +201,6 @@ class Cube:
     def context(self, errors: Mapping[str, Any] | None = None, progress: Progress | None = None) -> Context:
         """For one operation. Not part of the public interface."""
         return Context(self.spark, self._loaded.with_errors(errors) if errors else self._loaded, self._memory, progress)
-
-    def _request(
-        self, type: str, partitions: Many | None, batch_size: int | str | None, options: RunOptions
-    ) -> Request:
-        if unknown := options.keys() - RunOptions.__annotations__.keys():
-            raise UsageError(f"there is no option '{min(unknown)}'.{suggest(min(unknown), RunOptions.__annotations__)}")
-        groups = as_tuple(options.get("measure_groups"))
-        return Request(
-            type=one_of(type, PROCESS_TYPES, "a cube"),
-            groups=groups and tuple(named(name, list(self.model.groups), "measure group") for name in groups),
-            partitions=as_tuple(partitions),
-            dimensions=one_of(
-                options.get("dimensions", "default"), ("default", "full", "update", "data", "add", "skip"), "dimensions"
-            ),
-            through_batch=options.get("through_batch"),
-            batch_size=batch_size,
-            keep_going=options.get("keep_going", False),
-            publish_each_batch=options.get("publish_each_batch", False),
-            lazy=options.get("lazy", False),
-            allow_empty=options.get("allow_empty", False),
-        )
-
-    def __repr__(self) -> str:
-        return "\n".join(view.text() for view in outline(self.model))
-
-    def _repr_html_(self) -> str:
-        return "".join(view.html() for view in outline(self.model))
 
 
 def _call(hook: Hook | None, run: Run) -> None:

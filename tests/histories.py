@@ -61,14 +61,12 @@ class History:
         self.recreate()
         self.before = {}
 
-    def run(self, steps):
+    def run(self, steps, choices=FACT_CHANGES + MEMBER_CHANGES):
         closed = mock.patch.object(Log, "_file", lambda log, version, extension: f"{log._root}/closed/{version}")
         with closed if self.closed else mock.patch.dict({}):
             self.check([])
             for _ in range(steps):
-                changes = [
-                    self.random.choice(FACT_CHANGES + MEMBER_CHANGES) for _ in range(self.random.choice([1, 2, 3]))
-                ]
+                changes = [self.random.choice(choices) for _ in range(self.random.choice([1, 2, 3]))]
                 for change in changes:
                     self.batch += 1
                     self.done[change] += getattr(self, change)() is not False

@@ -10,11 +10,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import sparkcube
-from sparkcube.cli.shared import Conf, Json, ModelFile, Texts, Vars, open_cube, pairs, progress, show, split
+from sparkcube.cli.shared import (
+    Conf,
+    Json,
+    ModelFile,
+    Texts,
+    Vars,
+    load_model,
+    open_cube,
+    pairs,
+    progress,
+    show,
+    split,
+    with_spark,
+)
 from sparkcube.errors import NeedsSparkError, SourceError, StoreError
 from sparkcube.model.words import counted
 
 if TYPE_CHECKING:
+    from sparkcube.cube import Cube
     from sparkcube.model.parts import Model
 
 app = typer.Typer()
@@ -38,13 +52,12 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write a .pa
 
 def _ask(target: str, var: Texts, conf: Texts, ask: Callable[[Any], Any]) -> tuple[Any, "Model"]:
     """With no JVM where that can answer; else with Spark, saying why."""
-    from sparkcube.model.load import load
     from sparkcube.model.locations import in_store
 
     if "://" in target or Path(target).is_dir():
         reader = sparkcube.open(target)
         return ask(reader), reader.model
-    loaded = load(Path(target), pairs(var, "--var"))
+    loaded = load_model(Path(target), var)
     loaded.document.raise_problems()
     location = in_store(loaded.model.store, loaded.model.name)
     if location.is_path:
@@ -56,11 +69,10 @@ def _ask(target: str, var: Texts, conf: Texts, ask: Callable[[Any], Any]) -> tup
             if isinstance(error, StoreError) and Path(location.name).is_absolute():
                 raise
             print(f"starting Spark, as {str(error).partition('. Ask')[0]}", file=sys.stderr)
-    return _ask_spark(Path(target), var, conf, ask)
+    return _ask_spark(with_spark(loaded, conf), ask)
 
 
-def _ask_spark(model: Path, var: Texts, conf: Texts, ask: Callable[[Any], Any]) -> tuple[Any, "Model"]:
-    cube = open_cube(model, var, conf)
+def _ask_spark(cube: "Cube", ask: Callable[[Any], Any]) -> tuple[Any, "Model"]:
     with progress("answering"), cube.context().explained(SourceError, "cannot compute the answer"):
         result = ask(cube)
         return result.toArrow() if hasattr(result, "toArrow") else result, cube.model
@@ -69,19 +81,15 @@ def _ask_spark(model: Path, var: Texts, conf: Texts, ask: Callable[[Any], Any]) 
 def _print(answer: tuple[Any, "Model"], format_: Format, as_json: bool, output: Path | None) -> None:
     from sparkcube.display import tables
 
+    table, model = answer
     if output:
-        tables.write(answer[0], output)
-        print(
-            json.dumps({"output": str(output), "rows": len(answer[0])})
-            if as_json
-            else f"wrote {counted(len(answer[0]), 'row')} to {output}"
-        )
+        tables.write(table, output)
+        wrote = f"wrote {counted(len(table), 'row')} to {output}"
+        print(json.dumps({"output": str(output), "rows": len(table)}) if as_json else wrote)
+    elif as_json or format_ != "table":
+        print(tables.as_data(table, "json" if as_json else format_))
     else:
-        print(
-            tables.as_text(*answer)
-            if format_ == "table" and not as_json
-            else tables.as_data(answer[0], "json" if as_json else format_)
-        )
+        print(tables.as_text(table, model))
 
 
 @app.command()
@@ -148,12 +156,8 @@ def members(
 ) -> None:
     """List members in their order, with or without facts."""
     parameters = pairs(param, "--param")
-    _print(
-        _ask(model, var, conf, lambda cube: cube.members(split(attributes), where, parameters=parameters)),
-        format_,
-        as_json,
-        output,
-    )
+    answer = _ask(model, var, conf, lambda cube: cube.members(split(attributes), where, parameters=parameters))
+    _print(answer, format_, as_json, output)
 
 
 @app.command()
@@ -172,7 +176,8 @@ def drill(
     """Show the fact rows behind a cell, at the cube's version."""
     parameters = pairs(param, "--param")
     answer = _ask_spark(
-        model, var, conf, lambda cube: cube.drill_through(where, measure_group, parameters=parameters).limit(limit)
+        open_cube(model, var, conf),
+        lambda cube: cube.drill_through(where, measure_group, parameters=parameters).limit(limit),
     )
     if len(answer[0]) == limit:
         print(f"these are the first {limit:,} rows; --limit shows more", file=sys.stderr)
@@ -189,12 +194,8 @@ def key_errors(
     conf: Conf = None,
 ) -> None:
     """List the keys that found no member, the most frequent first."""
-    _print(
-        _ask_spark(model, var, conf, lambda cube: cube.key_errors().orderBy("rows", ascending=False)),
-        format_,
-        as_json,
-        output,
-    )
+    answer = _ask_spark(open_cube(model, var, conf), lambda cube: cube.key_errors().orderBy("rows", ascending=False))
+    _print(answer, format_, as_json, output)
 
 
 @app.command()

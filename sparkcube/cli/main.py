@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from sparkcube.cli import asking, authoring, processing
+from sparkcube.cli import asking, authoring, processing, upkeep
 from sparkcube.cli.shared import failure
 from sparkcube.errors import SparkCubeError, UsageError
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (authoring, processing, asking):
+for commands in (authoring, processing, upkeep, asking):
     app.add_typer(commands.app)
 
 

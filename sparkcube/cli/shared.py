@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from sparkcube.cube import Cube
     from sparkcube.display.view import Shown
+    from sparkcube.model.load import Loaded
     from sparkcube.runtime.context import Progress
 
 Texts = list[str] | None
@@ -42,14 +43,22 @@ def session(conf: Texts) -> "SparkSession":
         return sparkcube.local_spark(pairs(conf, "--conf"))
 
 
-def open_cube(model: Path, variables: Texts, conf: Texts) -> "Cube":
+def load_model(model: Path, variables: Texts) -> "Loaded":
+    """A file with nothing to check against its tables is refused at once, and not after Spark has started."""
     from sparkcube.model.load import load
 
-    # An unreadable file is refused at once, and not after Spark has started.
     loaded = load(model, pairs(variables, "--var"))
     if not loaded.model.groups:
         loaded.document.raise_problems()
-    return sparkcube.Cube.load(model, session(conf), variables=pairs(variables, "--var"))
+    return loaded
+
+
+def open_cube(model: Path, variables: Texts, conf: Texts) -> "Cube":
+    return with_spark(load_model(model, variables), conf)
+
+
+def with_spark(loaded: "Loaded", conf: Texts) -> "Cube":
+    return sparkcube.Cube.load(loaded, session(conf))
 
 
 @contextmanager

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sparkcube.model.words import is_in, quote
 
 # Past this many different values, a join is faster than a CASE.
 MOST_CASES = 12
+FEW_ROWS = 10_000
 
 
 def union(frames: Iterable[DataFrame]) -> DataFrame:
@@ -32,6 +33,23 @@ def named(columns: Mapping[str, str]) -> list[str]:
     return [f"{sql} AS {quote(name)}" for name, sql in columns.items()]
 
 
+def if_few(frame: DataFrame) -> DataFrame | None:
+    """The same rows held by the driver, so that using them again costs nothing; None if they are many."""
+    rows = frame.limit(FEW_ROWS + 1).toArrow()
+    return frame.sparkSession.createDataFrame(rows, frame.schema) if len(rows) <= FEW_ROWS else None
+
+
+def values_table(spark: SparkSession, names: Sequence[str], rows: Iterable[Sequence[str]]) -> DataFrame:
+    """From the SQL of each value."""
+    listed = ", ".join(f"({', '.join(row)})" for row in rows)
+    return spark.sql(f"SELECT * FROM VALUES {listed} AS t({', '.join(map(quote, names))})")
+
+
+def null_safe_hash(columns: Iterable[str]) -> str:
+    """xxhash64 skips NULLs, so each is marked."""
+    return f"xxhash64({', '.join(f'{column}, {column} IS NULL' for column in columns)})"
+
+
 def per_partition(frame: DataFrame, names: Sequence[str], values: Mapping[int, Sequence[int | None]]) -> DataFrame:
     """Add whole-number columns that have one value for each `_partition`; NULL for a partition not given."""
 
@@ -47,6 +65,6 @@ def per_partition(frame: DataFrame, names: Sequence[str], values: Mapping[int, S
             cases = " ".join(f"WHEN {is_in('_partition', ids)} THEN {number(row[i])}" for row, ids in alike.items())
             columns[name] = f"CASE {cases} END" if cases else number(None)
         return with_columns(frame, columns)
-    rows = ", ".join(f"({', '.join(map(number, (partition, *row)))})" for partition, row in values.items())
-    table = frame.sparkSession.sql(f"SELECT * FROM VALUES {rows} AS t(_partition, {', '.join(names)})")
+    rows = ([number(value) for value in (partition, *row)] for partition, row in values.items())
+    table = values_table(frame.sparkSession, ["_partition", *names], rows)
     return frame.join(F.broadcast(table), "_partition", "left")

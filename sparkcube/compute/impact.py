@@ -8,10 +8,11 @@ from pyspark.sql import functions as F
 
 from sparkcube.compute.frames import aggregate, named, union
 from sparkcube.compute.members import key_text
+from sparkcube.compute.skipping import file_skipping
 from sparkcube.compute.star import Members, Star, key_json, matches, target
 from sparkcube.model.parts import KNOWN, Field, Role
 from sparkcube.model.state import Partition
-from sparkcube.model.words import quote
+from sparkcube.model.words import is_in, quote
 
 MOST_BROADCAST_KEYS = 1_000_000
 
@@ -37,8 +38,12 @@ class MemberChange:
     def inputs(self) -> list[Field]:
         return [field for expr in self.role.inputs for field in expr.fields]
 
+    @property
+    def few(self) -> bool:
+        return self.edited + self.added <= MOST_BROADCAST_KEYS
+
     def hinted(self, keys: DataFrame) -> DataFrame:
-        return F.broadcast(keys) if self.edited + self.added <= MOST_BROADCAST_KEYS else keys
+        return F.broadcast(keys) if self.few else keys
 
 
 def differing_keys(role: Role, fields: Collection[Field], old: Members, new: Members) -> DataFrame:
@@ -79,11 +84,16 @@ def awaiting(errors: DataFrame, change: MemberChange, key_types: Sequence[str]) 
 
 def touched(star: Star, facts: DataFrame, changes: Sequence[MemberChange], only: Collection[Partition]) -> DataFrame:
     """The facts that use any changed key, each once."""
-    rows = star.rows(facts, [field for change in changes for field in change.inputs], only)
+    # Only a shuffle is worth working out the partition of every fact first.
+    first = None if all(change.few for change in changes) else only
+    rows = star.rows(facts, [field for change in changes for field in change.inputs], first)
+    rows = rows.where(file_skipping(star.layout, star.name, only) or "true")
     for i, change in enumerate(changes):
         keys = change.keys.selectExpr(*named({c: quote(c) for c in change.targets}), f"true AS _hit{i}")
         rows = rows.join(change.hinted(keys), F.expr(matches(change.role, in_period=False)), "left")
-    return star.narrow(rows.where(" OR ".join(f"_hit{i}" for i in range(len(changes)))))
+    hit = " OR ".join(f"_hit{i}" for i in range(len(changes)))
+    # Tied to the hit, or Spark would move this before the join.
+    return star.narrow(rows.where(hit).where(is_in(f"IF({hit}, _partition, NULL)", (p.id for p in only))))
 
 
 def _example(key: str) -> str:

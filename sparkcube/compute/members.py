@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcube.compute.frames import aggregate, named, with_columns
-from sparkcube.model.layout import DimensionLayout
+from sparkcube.compute.frames import aggregate, named, null_safe_hash, with_columns
+from sparkcube.model.layout import INTEGER_TYPES, DimensionLayout
 from sparkcube.model.parts import VALID_FROM, VALID_TO, Dimension
 from sparkcube.model.scope import MAIN_TABLE
 from sparkcube.model.words import fold, literal, quote
@@ -62,6 +62,17 @@ def key_text(columns: Sequence[str]) -> str:
     return "concat_ws(', ', " + ", ".join(f"coalesce(CAST({c} AS STRING), 'NULL')" for c in columns) + ")"
 
 
+def key_counts(rows: DataFrame, keys: Sequence[str]) -> DataFrame:
+    """One row: the number of different keys, and whether any comes twice."""
+    if len(keys) == 1 and dict(rows.dtypes)[keys[0]] in INTEGER_TYPES:
+        # A bit for each key, in words of 64, leaves far fewer groups to shuffle.
+        bits = rows.selectExpr(f"shiftright({keys[0]}, 6) AS _word", f"shiftleft(1L, int({keys[0]} & 63)) AS _bit")
+        groups = aggregate(bits, ["_word"], {"_rows": "count(*)", "_keys": "bit_count(bit_or(_bit))"})
+    else:
+        groups = aggregate(rows, keys, {"_rows": "count(*)", "_keys": "1"})
+    return groups.selectExpr("coalesce(sum(_keys), 0)", "count_if(_rows > _keys) > 0")
+
+
 def one_per_key(rows: DataFrame, keys: Sequence[str]) -> DataFrame:
     """The least row of each key, with `_copies`, the number of different rows that it has."""
     by_key = f"PARTITION BY {', '.join(keys)}"
@@ -91,11 +102,17 @@ def undetermined(rows: DataFrame, keys: Sequence[str], values: Sequence[str]) ->
     return repeated.selectExpr(f"{key_text([quote(key) for key in keys])} AS key")
 
 
-def changed_keys(old: DataFrame, new: DataFrame, keys: Sequence[str]) -> DataFrame:
-    """The keys whose rows differ, found by shuffling a hash of each row rather than the row."""
-    digest = f"xxhash64({', '.join(f'{column}, {column} IS NULL' for column in new.columns)}) AS _hash"
-    both = old.selectExpr(*keys, digest).unionByName(new.selectExpr(*keys, digest))
-    return aggregate(both, keys, {"_same": "count(*) = 2 AND bit_xor(_hash) = 0"}).where("NOT _same").drop("_same")
+def differences(old: DataFrame, new: DataFrame, keys: Sequence[str], watched: Sequence[str]) -> DataFrame:
+    """The keys whose rows differ, found by shuffling hashes rather than rows.
+
+    `_old` and `_new` count a key's rows on each side; `_moved0`, `_moved1`... say which watched columns changed.
+    """
+    hashed = [new.columns, *([column] for column in watched)]
+    hashes = [f"{null_safe_hash(columns)} AS _hash{i}" for i, columns in enumerate(hashed)]
+    both = old.selectExpr(*keys, *hashes, "0 AS _side").union(new.selectExpr(*keys, *hashes, "1 AS _side"))
+    found = {"_old": "sum(1 - _side)", "_new": "sum(_side)", "_same": "bit_xor(_hash0) = 0"}
+    found |= {f"_moved{i}": f"count(*) = 2 AND bit_xor(_hash{i + 1}) <> 0" for i in range(len(watched))}
+    return aggregate(both, keys, found).where("NOT (_same AND _old = 1 AND _new = 1)").drop("_same")
 
 
 def with_keys(rows: DataFrame, keys: DataFrame, how: str = "left_semi") -> DataFrame:
@@ -104,7 +121,7 @@ def with_keys(rows: DataFrame, keys: DataFrame, how: str = "left_semi") -> DataF
     return rows.join(keys.selectExpr(*(f"{column} AS key_{column}" for column in keys.columns)), F.expr(on), how)
 
 
-def compared(old: DataFrame, new: DataFrame, keys: Sequence[str], columns: Sequence[str]) -> DataFrame:
+def _compared(old: DataFrame, new: DataFrame, keys: Sequence[str], columns: Sequence[str]) -> DataFrame:
     """One row a key: structs `old` and `new`, NULL where it is absent, and whether they are the `same`."""
 
     def packed(frame: DataFrame, name: str) -> DataFrame:
@@ -120,7 +137,7 @@ def compared(old: DataFrame, new: DataFrame, keys: Sequence[str], columns: Seque
 def next_versions(versions: DataFrame, new: DataFrame, keys: Sequence[str], number: int) -> DataFrame:
     """All versions once `new` is generation `number`: changed members are closed, and opened again."""
     columns = new.columns
-    pairs = compared(versions.where("_to IS NULL").select(*columns, "_from"), new, keys, columns)
+    pairs = _compared(versions.where("_to IS NULL").select(*columns, "_from"), new, keys, columns)
 
     def version(side: str, start: str, end: str) -> str:
         return f"struct({', '.join(f'{side}.{c} AS {c}' for c in columns)}, {start} AS _from, {end} AS _to)"

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkcube.compute.frames import aggregate, named, union, with_columns
+from sparkcube.compute.frames import aggregate, named, null_safe_hash, union, with_columns
 from sparkcube.compute.star import Star, code_of, decoded, key_error, key_json
-from sparkcube.compute.tally import batch_ids, halves, row_hash
+from sparkcube.compute.tally import SOURCE_MOVED, batch_ids, halves, row_hash
 from sparkcube.model.layout import Aggregation, value_id
 from sparkcube.model.merging import in_whole_numbers, merge
 from sparkcube.model.parts import KNOWN, Field
@@ -19,6 +19,9 @@ MOST_CODED_MEMBERS = 1_000_000
 
 _TALLIES = {"_high": "sum", "_low": "sum", "_inserted": "max", "_updated": "max"}
 _NO_TEXT = "CAST(NULL AS STRING)"
+
+Codes = Mapping[Field, list[Field]]
+"""The fields that each code stands for."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Rollup:
         rows: DataFrame,
         targets: Collection[str],
         parents: Sequence[frozenset[Field]],
-        codes: Mapping[Field, list[Field]],
+        codes: Codes,
         sign: int,
     ) -> DataFrame | None:
         """Cells, key errors and tallies, still to be merged. One pass, so that they cannot disagree."""
@@ -78,7 +81,7 @@ class Rollup:
         )
         return spread.selectExpr(*named(columns), "_discarded").where(wanted).drop("_discarded")
 
-    def codes(self, parents: Sequence[frozenset[Field]], facts: int) -> dict[Field, list[Field]]:
+    def codes(self, parents: Sequence[frozenset[Field]], facts: int) -> Codes:
         """The fields to group by a code, and look up afterwards. That pays only where facts far outnumber members."""
         out = {}
         for role in self.group.roles.values() if len(parents) == 1 and facts >= CODES_ABOVE_ROWS else ():
@@ -91,51 +94,50 @@ class Rollup:
         return out
 
     def _parents(
-        self,
-        rows: DataFrame,
-        parents: Sequence[frozenset[Field]],
-        codes: Mapping[Field, list[Field]],
-        roles: list[str],
-        tally: bool,
+        self, rows: DataFrame, parents: Sequence[frozenset[Field]], codes: Codes, roles: list[str], tally: bool
     ) -> DataFrame:
-        """The one aggregation of the facts. Each key and state costs time on every row, so constants stay out."""
-        count, fields = len(parents), sorted(frozenset().union(*parents))
-        links = [self.group.roles[name] for name in roles]
-        errors = ", ".join(f"concat({key_error(role)}, ' ', {key_json(key.sql for key in role.key)})" for role in links)
-        errors = f"IF({' AND '.join(Field(name, KNOWN).sql for name in roles)}, NULL, to_json(array({errors})))"
-        keys = {
-            "_discarded": self.star.discarded[0],
-            "_errors": _in_sets(errors, "_parent", [count - 1], count) if roles else _NO_TEXT,
-        }
-        for field in (field for field in fields if not any(field in coded for coded in codes.values())):
-            holders = [n for n, parent in enumerate(parents) if field in parent]
-            keys[self.stored.columns[field.alias]] = _in_sets(field.sql, "_parent", holders, count)
-        inputs = (halves("_hash") | batch_ids(self.star)) if tally else {}
-        states = {"_rows": "count(*)"} | {
-            name: f"{_TALLIES[name]}({sql})" for name, sql in inputs.items() if "(NULL)" not in sql
-        }
-        faster = (
-            in_whole_numbers(self.group.states, self.stored.types, self.stored.source_types)
-            if self.whole_numbers
-            else {}
-        )
-        states |= {self.stored.columns[id_]: faster.get(id_, state.sql) for id_, state in self.group.states.items()}
-        constant = {name: sql for name, sql in keys.items() if sql in ("false", _NO_TEXT)} | (
-            {} if count > 1 else {"_parent": "0"}
-        )
-        rows = rows.selectExpr(
-            "*", f"{row_hash(self.star)} AS _hash", *[f"explode(array{tuple(range(count))}) AS _parent"] * (count > 1)
-        )
-        by = [
-            name for name in ("_parent", "_partition", *keys, *(code.alias for code in codes)) if name not in constant
-        ]
-        base = aggregate(with_columns(rows, keys), by, states)
+        """The one aggregation of the facts. Each key and state costs time on every row, so what can wait stays out."""
+        keys, states = self._keys(parents, codes, roles), self._states(tally)
+        later = {name: sql for name, sql in keys.items() if sql in ("false", _NO_TEXT)}
+        rows = rows.selectExpr("*", f"{row_hash(self.star)} AS _hash")
+        if len(parents) > 1:
+            rows = rows.selectExpr("*", f"explode(array{tuple(range(len(parents)))}) AS _parent")
+        else:
+            later["_parent"] = "0"
+        placing = [self.stored.columns[field.alias] for field in self.star.layout.partition_fields(self.star.name)]
+        if placing and len(parents) == 1 and keys.keys() >= set(placing):
+            later["_partition"] = null_safe_hash(placing)
+        by = ["_parent", "_partition", *keys, *(code.alias for code in codes)]
+        base = aggregate(with_columns(rows, keys), [name for name in by if name not in later], states)
         for code, coded in codes.items():
             base = decoded(base, self.star.members[self.group.roles[code.role].dimension], coded)
-            constant |= {self.stored.columns[field.alias]: field.sql for field in coded}
-        constant |= {name: "CAST(NULL AS BIGINT)" for name in _TALLIES if name not in states}
-        each = {f"_error{i}": f"get(from_json(_errors, 'array<string>'), {i})" for i in range(len(roles))}
-        return with_columns(base, constant | each)
+            later |= {self.stored.columns[field.alias]: field.sql for field in coded}
+        later |= {name: "CAST(NULL AS BIGINT)" for name in _TALLIES if name not in states}
+        each = {f"_error{i}": f"get(from_json(nullif(_errors, ''), 'array<string>'), {i})" for i in range(len(roles))}
+        return with_columns(base, later | each)
+
+    def _keys(self, parents: Sequence[frozenset[Field]], codes: Codes, roles: list[str]) -> dict[str, str]:
+        count, fields = len(parents), sorted(frozenset().union(*parents).difference(*codes.values()))
+        keys = {"_discarded": self.star.discarded[0], "_errors": _NO_TEXT}
+        if roles:
+            links = [self.group.roles[name] for name in roles]
+            errors = ", ".join(f"concat({key_error(r)}, ' ', {key_json(key.sql for key in r.key)})" for r in links)
+            # A NULL key keeps a row out of Spark's first-level hash map, which is fast for numbers and slow for text.
+            none = "NULL" if any(self.stored.type_of(field) == "string" for field in fields) else "''"
+            known = " AND ".join(Field(name, KNOWN).sql for name in roles)
+            keys["_errors"] = _in_sets(f"IF({known}, {none}, to_json(array({errors})))", "_parent", [count - 1], count)
+        for field in fields:
+            holders = [n for n, parent in enumerate(parents) if field in parent]
+            keys[self.stored.columns[field.alias]] = _in_sets(field.sql, "_parent", holders, count)
+        return keys
+
+    def _states(self, tally: bool) -> dict[str, str]:
+        inputs = (halves("_hash") | batch_ids(self.star)) if tally else {}
+        tallies = {name: f"{_TALLIES[name]}({sql})" for name, sql in inputs.items() if "(NULL)" not in sql}
+        measures = {id_: state.sql for id_, state in self.group.states.items()}
+        if self.whole_numbers:
+            measures |= in_whole_numbers(self.group.states, self.stored.types, self.stored.source_types)
+        return {"_rows": "count(*)"} | tallies | {self.stored.columns[id_]: sql for id_, sql in measures.items()}
 
     def _child_columns(self, children: Sequence[_Child], roles: list[str], sign: int) -> dict[str, str]:
         def pick(values: Iterable[str | None]) -> str:
@@ -174,7 +176,8 @@ class Rollup:
         for state in self.group.states.values():
             if self.stored.columns[state.id] in present:
                 states[self.stored.columns[state.id]] = merge(state, self.stored.columns, self.stored.types[state.id])
-        return aggregate(rows, keys, states).where("_rows <> 0")
+        vanished = f"IF(_aggregation = '{TALLY}', raise_error('{SOURCE_MOVED}'), false)"
+        return aggregate(rows, keys, states).where(f"IF(_rows <> 0, true, {vanished})")
 
     def values(self, rows: DataFrame, aggregation: Aggregation) -> DataFrame:
         """Rows of the distinct layer, with repeats."""

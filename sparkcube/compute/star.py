@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import date, timedelta
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcube.compute.frames import named, with_columns
+from sparkcube.compute.frames import named, null_safe_hash, with_columns
+from sparkcube.compute.skipping import file_skipping
 from sparkcube.model.layout import DimensionLayout, Layout
 from sparkcube.model.names import at_level
 from sparkcube.model.parts import KNOWN, VALID_FROM, VALID_TO, Dimension, Field, MeasureGroup, Role
@@ -17,9 +17,10 @@ from sparkcube.model.words import is_in, literal, quote
 # Spark sizes a table by its files, and so passes over dimensions whose few joined columns would fit.
 BROADCAST_BYTES = 100 * 2**20
 FEW_FACTS = 500_000
+# Up to here one task is faster than a shuffle.
+ONE_TASK_FACTS = 100_000
 MANY_MEMBERS = 100_000
 _CODE = "#code|"
-_LONGEST_DAYS = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Members:
     def column(self, field: Field) -> str:
         if field.attribute.startswith(_CODE):
             parts = (self.column(Field("", *part.split(":"))) for part in field.attribute.split("|")[1:])
-            return f"xxhash64({', '.join(f'{part}, {part} IS NULL' for part in parts)})"
+            return null_safe_hash(parts)
         return at_level(self.layout.columns[field.attribute], field.level)
 
     def for_role(self, role: Role, fields: Iterable[Field]) -> DataFrame:
@@ -60,13 +61,9 @@ def code_of(fields: Collection[Field]) -> Field:
 
 def decoded(rows: DataFrame, members: Members, fields: Collection[Field]) -> DataFrame:
     """Rows that have the fields' code, with the fields themselves."""
-    code = code_of(fields)
-    columns = {field.alias: members.column(field) for field in (code, *fields)}
-    joined = rows.join(
-        F.broadcast(members.usable.selectExpr(*named(columns)).distinct()).withColumnRenamed(code.alias, "_code"),
-        F.expr(f"_code = {code.sql}"),
-        "left",
-    )
+    values = members.usable.selectExpr(*named({field.alias: members.column(field) for field in fields})).distinct()
+    codes = values.selectExpr("*", f"{null_safe_hash(field.sql for field in sorted(fields))} AS _code")
+    joined = rows.join(F.broadcast(codes), F.expr(f"_code = {code_of(fields).sql}"), "left")
     return _with_unknown(joined, "_code IS NOT NULL", members, fields).drop("_code")
 
 
@@ -101,19 +98,20 @@ def join_star(
     own = {
         f.alias: at_level(f"({group.attributes[f.attribute].expr.sql})", f.level) for f in sorted(needed) if not f.role
     }
-    rows = with_columns(facts, own)
+    rows, one_task = with_columns(facts, own), few is not None and few <= ONE_TASK_FACTS
     for role in group.roles.values():
         if wanted := sorted(field for field in needed if field.role == role.name):
             own_members = members[role.dimension]
-            side = own_members.for_role(role, wanted)
-            count = own_members.count
+            side, count = own_members.for_role(role, wanted), own_members.count
             if few is not None and count and not role.via and few <= FEW_FACTS and count > max(20 * few, MANY_MEMBERS):
                 # Picking out the members that these facts use is faster than broadcasting them all.
                 side, count = side.join(F.broadcast(facts), F.expr(matches(role, in_period=False)), "left_semi"), few
-            if count is not None and count * 32 * (len(wanted) + 1) <= BROADCAST_BYTES:
-                side = F.broadcast(side)
-            rows = _join(rows, side, role, own_members, wanted)
-    return rows
+            fits = count is not None and count * 32 * (len(wanted) + 1) <= BROADCAST_BYTES
+            rows, one_task = (
+                _join(rows, F.broadcast(side) if fits else side, role, own_members, wanted),
+                one_task and fits,
+            )
+    return rows.coalesce(1) if one_task else rows
 
 
 def _join(rows: DataFrame, side: DataFrame, role: Role, members: Members, fields: list[Field]) -> DataFrame:
@@ -184,47 +182,10 @@ class Star:
         group, by = self.group, self.layout.partition_fields(self.name)
         if group.filter and not group.filter.fields:
             facts = facts.where(group.filter.sql)
-        if only is not None and (skipping := self._file_skipping(only)):
+        if only is not None and (skipping := file_skipping(self.layout, self.name, only)):
             facts = facts.where(skipping)
         rows = join_star(group, self.members, facts, [*fields, *group.placing, *by], few)
         if group.filter and group.filter.fields:
             rows = rows.where(group.filter.sql)
-        # xxhash64 skips NULLs, so each is marked.
-        parts = ", ".join(f"{field.sql}, {field.sql} IS NULL" for field in by)
-        rows = rows.selectExpr("*", f"xxhash64({parts}) AS _partition" if by else "0L AS _partition")
+        rows = rows.selectExpr("*", f"{null_safe_hash(field.sql for field in by) if by else '0L'} AS _partition")
         return rows if only is None or not by else rows.where(is_in("_partition", (p.id for p in only)))
-
-    def _file_skipping(self, partitions: Collection[Partition]) -> str:
-        """A looser condition on the source's own columns, by which Delta can pass over files."""
-        types, terms = self.layout.groups[self.name], []
-        for i, field in enumerate(self.layout.partition_fields(self.name)):
-            if field.role:
-                continue
-            sql, type_ = f"({self.group.attributes[field.attribute].expr.sql})", types.type_of(field.base)
-            values = sorted({value for p in partitions if (value := p.values[i]) is not None})
-            options = [f"{sql} IS NULL"] * any(p.values[i] is None for p in partitions)
-            if field.level:
-                spans = _spans(values, field.level)
-                if spans is None:
-                    continue
-                options += [f"({sql} >= CAST('{a}' AS {type_}) AND {sql} < CAST('{b}' AS {type_}))" for a, b in spans]
-            elif values:
-                options.append(f"{sql} IN ({', '.join(f'CAST({literal(value)} AS {type_})' for value in values)})")
-            terms.append(f"({' OR '.join(options) or 'false'})")
-        return " AND ".join(terms)
-
-
-def _spans(starts: list[str], level: str) -> list[tuple[date, date]] | None:
-    """A few ranges of days that cover the periods; None for dates beyond Python's."""
-    spans: list[tuple[date, date]] = []
-    try:
-        for start in sorted(date(int(text), 1, 1) if level == "year" else date.fromisoformat(text) for text in starts):
-            end = start + timedelta(_LONGEST_DAYS[level])
-            end = end.replace(day=1) if level in ("month", "quarter", "year") else end
-            # Past a few dozen ranges the last one just grows, as a long chain of ORs overflows Spark's stack.
-            if spans and (spans[-1][1] >= start or len(spans) == 40):
-                start = spans.pop()[0]
-            spans.append((start, end))
-    except (ValueError, OverflowError):
-        return None
-    return spans

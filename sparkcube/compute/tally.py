@@ -1,12 +1,13 @@
 """Counts and checksums of facts, by partition."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
-from sparkcube.compute.frames import aggregate, per_partition, union, with_columns
+from sparkcube.compute.frames import aggregate, per_partition, union, values_table, with_columns
 from sparkcube.compute.star import Star
 from sparkcube.model.state import Tally
+from sparkcube.model.storage import STATE, TALLY
 from sparkcube.model.words import quote
 from sparkcube.planning.changes import Slice
 from sparkcube.planning.schedule import MAX_PARTITIONS, require_few
@@ -83,6 +84,12 @@ def gained(star: Star, signed: DataFrame) -> DataFrame:
     return signed.selectExpr("*", stays).where("_stays").drop("_stays", "_sign")
 
 
+def awaited(spark: SparkSession, partitions: Iterable[int]) -> DataFrame:
+    """An empty tally for each partition, so that the merge notices one whose rows all went after they were listed."""
+    rows = ([f"'{STATE}'", f"'{TALLY}'", f"{id_}L", "0L"] for id_ in partitions)
+    return values_table(spark, ["_layer", "_aggregation", "_partition", "_rows"], rows)
+
+
 def checked(star: Star, rows: DataFrame, expected: Mapping[int, Tally]) -> DataFrame:
     """Placed rows that fail, when read, unless each partition has its tally. For sources with no versions to pin."""
     sums = {"_rows": "1L"} | halves(row_hash(star))
@@ -91,9 +98,7 @@ def checked(star: Star, rows: DataFrame, expected: Mapping[int, Tally]) -> DataF
     )
     names = [f"_is{name}" for name in sums]
     # A stand-in row for each partition, so that one with no rows left fails too.
-    ids = ", ".join(f"{id_}L" for id_ in expected)
-    rows = union(
-        [rows.selectExpr("*", "true AS _real"), rows.sparkSession.sql(f"SELECT explode(array({ids})) AS _partition")]
-    )
+    stand_ins = awaited(rows.sparkSession, expected).select("_partition")
+    rows = union([rows.selectExpr("*", "true AS _real"), stand_ins])
     rows = per_partition(rows, names, expected).selectExpr("*", f"{' AND '.join(totals)} AS _same")
     return rows.where(f"IF(_same, _real, raise_error('{SOURCE_MOVED}'))").drop("_same", "_real", *names)

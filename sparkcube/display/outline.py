@@ -5,7 +5,21 @@ from sparkcube.model.names import visible
 from sparkcube.model.parts import Model
 
 
-def outline(model: Model) -> list[View]:
+class Outlined:
+    """A cube that shows as its outline, in a terminal and in a notebook."""
+
+    @property
+    def model(self) -> Model:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n".join(view.text() for view in _outline(self.model))
+
+    def _repr_html_(self) -> str:
+        return "".join(view.html() for view in _outline(self.model))
+
+
+def _outline(model: Model) -> list[View]:
     measures = [(name, group.name, group.measures[name].description) for name, group in model.measures.items()]
     measures += [(name, "calculation", c.description or c.sql) for name, c in model.calculations.items()]
     attributes = [

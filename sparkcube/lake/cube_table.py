@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -24,7 +25,7 @@ class Stored:
 
     @classmethod
     def open(cls, table: Table, known: "Stored | None" = None) -> "Stored":
-        head = fence.read_head(table, known.head if known else None)
+        head = fence.read_head(table, table.latest(), known.head if known else None)
         return replace(known, table=table) if known and head is known.head else cls.at(table, head)
 
     @classmethod
@@ -74,6 +75,11 @@ class Draft:
     def state(self) -> CubeState | None:
         return self.staging.state if self.continues else self.cube.state
 
+    @property
+    def runs(self) -> list[dict[str, Any]]:
+        """The records that the last commits carried, which are all that a killed run leaves."""
+        return [stored.state.run for stored in (self.cube, self.staging) if stored.state and stored.state.run]
+
     def group(self, name: str) -> GroupState:
         return self.state.groups.get(name, GroupState()) if self.state else GroupState()
 
@@ -113,6 +119,7 @@ def matching(folders: Iterable[Folder]) -> str:
     return " OR ".join(terms) or "false"
 
 
-def in_files(rows: DataFrame) -> DataFrame:
+def in_files(rows: DataFrame, *, one_small_folder: bool = False) -> DataFrame:
     """One file a folder unless it is large, with each aggregation's rows together."""
-    return rows.hint("rebalance", *FOLDER_COLUMNS).sortWithinPartitions(*FOLDER_COLUMNS, "_aggregation")
+    rows = rows.coalesce(1) if one_small_folder else rows.hint("rebalance", *FOLDER_COLUMNS)
+    return rows.sortWithinPartitions(*FOLDER_COLUMNS, "_aggregation")

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 
 from sparkcube.lake import fence
 from sparkcube.lake.fence import Head
-from sparkcube.lake.tables import Table
+from sparkcube.lake.tables import Commit, Table
 from sparkcube.model.state import DimensionState, decode, encode
 
 
@@ -17,8 +17,8 @@ class StoredDimension:
     state: DimensionState
 
     @classmethod
-    def open(cls, table: Table, known: "StoredDimension | None" = None) -> "StoredDimension":
-        return cls._at(table, fence.read_head(table, known.head if known else None))
+    def open(cls, table: Table, latest: Commit | None, known: "StoredDimension | None" = None) -> "StoredDimension":
+        return cls._at(table, fence.read_head(table, latest, known.head if known else None))
 
     @classmethod
     def _at(cls, table: Table, head: Head) -> "StoredDimension":

@@ -19,6 +19,10 @@ T = TypeVar("T")
 # Comparing rewritten files row by row takes a shuffle; past this, one scan of the table is cheaper.
 LARGE_REWRITE_BYTES = 256 * 2**20
 LARGE_REWRITE_SHARE = 0.25
+# The driver opens each commit's file, so past this the executors scan the table instead.
+MOST_COMMITS = 50_000
+FEW_FILES = 32
+FEW_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,16 @@ class Evidence:
     """Rows of files that changed in ways that `rows` leaves out."""
     complete: bool = True
     """False if anything at all may have changed."""
+    small: bool = False
+    """The new rows are in a few small files, which cost little to read again."""
 
 
 def first_that_holds(pinned: Pinned, before: Reading, columns: Sequence[str], use: Callable[[Evidence], T]) -> T:
     """Go down the ladder until `use` succeeds, as a vacuumed file or a gap in the feed fails only when read."""
     story = Story(story_span(before, pinned.reading))
+    if (pinned.reading.version or 0) - (before.version or 0) > MOST_COMMITS:
+        gap = f"the log has over {MOST_COMMITS:,} new commits"
+        return use(Evidence(replace(story, gap=gap), complete=False))
     for rung in (_from_log, _from_feed, _from_history):
         try:
             evidence = rung(pinned, before.version or 0, columns, story)
@@ -48,12 +57,28 @@ def first_that_holds(pinned: Pinned, before: Reading, columns: Sequence[str], us
     return use(Evidence(story, complete=False))
 
 
+def only_appended(pinned: Pinned, before: Reading | None) -> DataFrame | None:
+    """The rows since a reading, where the evidence shows that nothing else changed."""
+    now, no_rows = pinned.reading, pinned.frame.where("false")
+    if not before or before.version is None or before.table_id != now.table_id or pinned.source.pushed:
+        return None
+    if before.version >= (now.version or 0):
+        return no_rows if before == now else None
+
+    def use(evidence: Evidence) -> DataFrame | None:
+        if not evidence.complete or evidence.has_losses or evidence.doubtful is not None:
+            return None
+        return no_rows if evidence.rows is None else evidence.rows.drop("_sign")
+
+    return first_that_holds(pinned, before, [column.lower() for column in pinned.frame.columns], use)
+
+
 def _from_log(pinned: Pinned, after: int, columns: Sequence[str], story: Story) -> Evidence:
     log = Log(pinned)
     changes = log.changes(after)
     story = replace(story, rewrites=changes.rewrites)
     rewritten = sum(file.size for file in changes.removed)
-    if rewritten > max(LARGE_REWRITE_BYTES, LARGE_REWRITE_SHARE * pinned.detail["sizeInBytes"]):
+    if rewritten > max(LARGE_REWRITE_BYTES, LARGE_REWRITE_SHARE * pinned.detail.size):
         return Evidence(story, complete=False)
     signed = [
         log.read(files, columns).selectExpr("*", f"{sign} AS _sign")
@@ -65,11 +90,13 @@ def _from_log(pinned: Pinned, after: int, columns: Sequence[str], story: Story) 
         # A rename changes what a name means without touching a file, so the rows are only a guess to be checked.
         gap = f"the schema may have changed in {story.span}"
         return Evidence(replace(story, gap=gap), rows, bool(changes.removed), complete=False)
-    return Evidence(story, rows, bool(changes.removed), log.read(changes.masked, columns) if changes.masked else None)
+    doubtful = log.read(changes.masked, columns) if changes.masked else None
+    small = len(changes.added) <= FEW_FILES and sum(file.size for file in changes.added) <= FEW_BYTES
+    return Evidence(story, rows, bool(changes.removed), doubtful, small=small)
 
 
 def _from_feed(pinned: Pinned, after: int, columns: Sequence[str], story: Story) -> Evidence:
-    if pinned.detail["properties"].get("delta.enableChangeDataFeed", "").lower() != "true":
+    if pinned.detail.properties.get("delta.enableChangeDataFeed", "").lower() != "true":
         raise NoEvidence("the change feed is off")
     operations = _operations(pinned, after)
     if any(word in operation for operation in operations for word in ("COLUMN", "TABLE", "SCHEMA", "RESTORE", "CLONE")):

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 
 from sparkcube.errors import StoreError
 from sparkcube.lake.session import SPARK_ERRORS, condition
-from sparkcube.lake.tables import PLAIN_TABLE, Table
+from sparkcube.lake.tables import BEFORE_FIRST, PLAIN_TABLE, Commit, Table
 from sparkcube.model.storage import STATE
 from sparkcube.model.words import literal
 
@@ -40,9 +40,8 @@ class Head:
     """The other rows of the state layer."""
 
 
-def read_head(table: Table, known: Head | None = None) -> Head:
-    """`known` is returned unread if the table has not moved since."""
-    commit = table.latest()
+def read_head(table: Table, commit: Commit | None, known: Head | None = None) -> Head:
+    """At the table's latest commit. `known` is returned unread if the table has not moved since."""
     if commit is None:
         return Head()
     if known and (known.version, known.committed_ms) == (commit.version, commit.committed_ms):
@@ -86,7 +85,7 @@ def commit(
             except SPARK_ERRORS as error:
                 failure = error
             # Neither an error nor its absence says whether the commit landed.
-            head = read_head(table)
+            head = read_head(table, table.latest())
             if head.token == token:
                 return head
             if head.token != planned.token or (failure and "DELTA_CONCURRENT" in condition(failure)):
@@ -120,6 +119,7 @@ def _prepare(table: Table, planned: Head, rows: DataFrame) -> None:
             raise StoreError(
                 f"{table} already holds other files, such as {foreign[0]}. Choose another 'name' or 'store'."
             )
+        table.seen[table.location] = BEFORE_FIRST
     elif "timestamp_ntz" in rows.schema.simpleString() and "timestamp_ntz" not in table.read().schema.simpleString():
         table.spark.sql(f"ALTER TABLE {table.sql} SET TBLPROPERTIES ('delta.feature.timestampNtz' = 'supported')")
 

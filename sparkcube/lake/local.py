@@ -20,6 +20,9 @@ SETTINGS = {
     "spark.master": "local[*]",
     "spark.app.name": "sparkcube",
     "spark.driver.memory": "4g",
+    # Compiling Spark's planner in full takes a core for minutes, so only code that is really hot gets it.
+    "spark.driver.extraJavaOptions": "-XX:ReservedCodeCacheSize=512m -XX:Tier4InvocationThreshold=100000 "
+    "-XX:Tier4MinInvocationThreshold=12000 -XX:Tier4CompileThreshold=300000",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
@@ -31,6 +34,8 @@ SETTINGS = {
     # The default of 10,000 tasks makes listing a few folders take half a minute.
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(os.cpu_count() or 2),
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
+    # Each small task otherwise clears a page of 64 MB. With its header, this one fills the collector's regions exactly.
+    "spark.buffer.pageSize": str(2 * 2**20 - 16),
     "spark.sql.codegen.cache.maxEntries": "2000",
     "spark.sql.maxPlanStringLength": "20000",
     "spark.sql.ui.explainMode": "simple",

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
 from sparkcube.lake.sources import Pinned
-from sparkcube.lake.tables import unglobbed
+from sparkcube.lake.tables import log_file, unglobbed
 from sparkcube.model.words import literal, quote
 from sparkcube.planning.log import File, FileChanges, file_changes
 
@@ -33,8 +33,8 @@ class NoEvidence(Exception):
 class Log:
     def __init__(self, pinned: Pinned) -> None:
         self._pinned, self._spark = pinned, pinned.table.spark
-        self._root: str = pinned.detail["location"].rstrip("/")
-        self._mapping: str = pinned.detail["properties"].get("delta.columnMapping.mode", "none").lower()
+        self._root = pinned.detail.location.rstrip("/")
+        self._mapping = pinned.detail.properties.get("delta.columnMapping.mode", "none").lower()
 
     @property
     def mapped(self) -> bool:
@@ -62,7 +62,6 @@ class Log:
                 "CAST(get_json_object(file.stats, '$.numRecords') AS BIGINT) AS records",
                 "file.deletionVector.storageType IS NOT NULL AS masked",
             )
-            .coalesce(1)
             .limit(MAX_ACTIONS + 1)
             .collect()
         )
@@ -73,7 +72,7 @@ class Log:
     def read(self, files: Sequence[File], columns: Sequence[str]) -> DataFrame:
         """The rows of data files, as the table's present schema reads them."""
         fields = [field for field in self._pinned.frame.schema if field.name.lower() in columns]
-        by_folder = {name.lower() for name in self._pinned.detail["partitionColumns"]}
+        by_folder = {name.lower() for name in self._pinned.detail.partition_columns}
         physical = {field.name: self._physical(field) for field in fields}
         stored = StructType([physical[field.name] for field in fields if field.name.lower() not in by_folder])
         reader = self._spark.read.schema(stored if stored.fields else "`_no_column` int")
@@ -108,8 +107,8 @@ class Log:
     @cached_property
     def _logged_fields(self) -> dict[str, Any]:
         """The schema with its physical names, which only the version's checksum file has in one place."""
-        checksum = self._spark.read.text(self._file(self._pinned.reading.version or 0, "crc")).collect()[0][0]
-        schema = json.loads(checksum).get("metadata", {}).get("schemaString")
+        checksum = self._pinned.table.checksum(self._file(self._pinned.reading.version or 0, "crc"))
+        schema = checksum.get("metadata", {}).get("schemaString")
         if not schema:
             raise NoEvidence("the physical column names are not recorded")
         return {field["name"]: field for field in json.loads(schema)["fields"]}
@@ -126,7 +125,7 @@ class Log:
         return {"name": name, "type": self._renamed(node["type"]), "nullable": True, "metadata": ids}
 
     def _file(self, version: int, extension: str) -> str:
-        return unglobbed(f"{self._root}/_delta_log/{version:020}.{extension}")
+        return log_file(self._root, version, extension)
 
     def _path(self, file: File) -> str:
         is_absolute = re.match(r"/|[A-Za-z][\w+.-]*:/", file.path)

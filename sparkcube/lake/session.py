@@ -10,7 +10,7 @@ from typing import TypeVar
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.logger import PySparkLogger
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from sparkcube.errors import SetupError, SparkCubeError
 from sparkcube.model.words import quote
@@ -42,8 +42,8 @@ _PREFERRED = {
     "spark.sql.variable.substitute": "false",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
-    # Its first level hashes text a byte at a time, which made the benchmark's aggregation 40% slower.
-    "spark.sql.codegen.aggregate.map.twolevel.enabled": "false",
+    # Spares a sort of every member and distinct value that is written.
+    "spark.sql.maxConcurrentOutputFileWriters": "12",
 }
 _REMOVED = re.compile(
     r"spark\.sql\.legacy\.(?!parquet|avro|timeParser)|spark\.databricks\.delta\.(write\.txn|properties\.defaults\.)"
@@ -58,7 +58,15 @@ def is_connect(spark: SparkSession) -> bool:
     return ".connect." in type(spark).__module__
 
 
-def settings_of(spark: SparkSession) -> dict[str, str]:
+def setting(spark: SparkSession, key: str) -> str | None:
+    """None where the session hides it."""
+    try:
+        return spark.conf.get(key)
+    except SPARK_ERRORS:
+        return None
+
+
+def _settings(spark: SparkSession) -> dict[str, str]:
     """None at all where the session hides them."""
     try:
         return spark.conf.getAll
@@ -68,7 +76,7 @@ def settings_of(spark: SparkSession) -> dict[str, str]:
 
 def child_session(spark: SparkSession, time_zone: str) -> SparkSession:
     """A new one for each operation, so that it has the user's present settings and no cached file listings."""
-    settings = settings_of(spark)
+    settings = _settings(spark)
     forced = _FORCED | {"spark.sql.session.timeZone": time_zone}
     child = _spawn(spark, settings)
     if child is not None:
@@ -93,14 +101,18 @@ def _spawn(spark: SparkSession, settings: dict[str, str]) -> SparkSession | None
             return None
         return child
     child = spark.newSession()
-    inherited = child.conf.getAll
     for key, value in settings.items():
-        if inherited.get(key) != value and not _INHERITED.match(key):
+        if not _INHERITED.match(key) and child.conf.get(key, None) != value:
             _try_set(child, key, value)
     catalog, database = spark.catalog.currentCatalog(), spark.catalog.currentDatabase()
     if (catalog, database) != ("spark_catalog", "default"):
         child.sql(f"USE {quote(catalog)}" + (f".{quote(database.strip('`'))}" if database else ""))
     return child
+
+
+def adopted(spark: SparkSession, frame: DataFrame) -> DataFrame:
+    """Another session's DataFrame, to run under this one's settings. A union runs in the session of its left side."""
+    return spark.createDataFrame([], frame.schema).where("false").union(frame)
 
 
 def _try_set(spark: SparkSession, key: str, value: str) -> bool:
@@ -112,10 +124,7 @@ def _try_set(spark: SparkSession, key: str, value: str) -> bool:
 
 
 def _require(spark: SparkSession, key: str, value: str) -> None:
-    try:
-        actual = spark.conf.get(key) or value
-    except SPARK_ERRORS:
-        return
+    actual = setting(spark, key) or value
     if actual.lower().removeprefix("etc/") != value.lower().removeprefix("etc/"):
         raise SetupError(
             f"this session has {key} = {actual}, which would change the cube's numbers, and it does not let "

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcube.errors import SourceError
-from sparkcube.lake.session import explained, is_connect
-from sparkcube.lake.tables import Table, unglobbed
+from sparkcube.lake.session import adopted, explained, is_connect
+from sparkcube.lake.tables import Commit, Detail, Table, unglobbed
 from sparkcube.model.parts import Model, Source
 from sparkcube.model.state import Reading
 
@@ -23,10 +22,10 @@ class Pinned:
     table: Table
     reading: Reading
     frame: DataFrame
-    known_detail: dict[str, Any] | None = None
+    known_detail: Detail | None = None
 
     @cached_property
-    def detail(self) -> dict[str, Any]:
+    def detail(self) -> Detail:
         return self.known_detail or self.table.detail(self.reading.version or 0)
 
     @property
@@ -34,10 +33,10 @@ class Pinned:
         return self.reading.version is not None
 
 
-def pin(user: SparkSession, table: Table, source: Source) -> Pinned:
+def pin(user: SparkSession, table: Table, source: Source, probed: Commit | None = None) -> Pinned:
     """The source as it is now, still without its table id."""
     with explained(SourceError, f"cannot read {source.location}", secrets([source])):
-        commit = table.latest() if source.format == "delta" else None
+        commit = (probed or table.described()) if source.format == "delta" else None
         if commit is None:
             return Pinned(source, table, Reading(), _unversioned(user, table, source))
         return Pinned(source, table, Reading("", commit.version, commit.committed_ms), table.read(commit.version))
@@ -51,7 +50,7 @@ def identified(pinned: Pinned, known: Reading | None) -> Pinned:
     if known and (known.version, known.committed_ms) == (now.version, now.committed_ms):
         return replace(pinned, reading=replace(now, table_id=known.table_id))
     with explained(SourceError, f"cannot read {pinned.table}"):
-        return replace(pinned, reading=replace(now, table_id=pinned.detail["id"]), known_detail=pinned.detail)
+        return replace(pinned, reading=replace(now, table_id=pinned.detail.id), known_detail=pinned.detail)
 
 
 def as_read(now: Pinned, reading: Reading) -> DataFrame:
@@ -81,9 +80,7 @@ def _unversioned(user: SparkSession, table: Table, source: Source) -> DataFrame:
             "for other formats write {path: ..., format: parquet}."
         )
     elif not is_connect(user) and user.catalog.tableExists(table.sql) and user.catalog.getTable(table.sql).isTemporary:
-        # Only the user's session knows a temporary view. A union runs in the session of its left side.
-        view = user.table(table.sql)
-        frame = spark.createDataFrame([], view.schema).where("false").union(view)
+        frame = adopted(spark, user.table(table.sql))  # only the user's session knows a temporary view
     else:
         frame = spark.table(table.sql)
     frame.schema  # noqa: B018

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ from sparkcube.model.parts import Location
 from sparkcube.model.words import quote
 
 _ABSENT = re.compile(r"NOT_FOUND|DOES_NOT_EXIST|MISSING_DELTA_TABLE|ONLY_OPERATION|EXPECT_TABLE|NOT_A_DELTA")
+_URI = re.compile(r"(?:([\w+.-]+):)?(?://([^/]*))?(.+)")
 
 # So that any Delta reader opens our tables, and a commit can replace files, whatever the session's defaults.
 PLAIN_TABLE = {
@@ -31,7 +33,20 @@ PLAIN_TABLE = {
 class Commit:
     version: int
     committed_ms: int
-    operation: str = ""
+    operation: str = field(default="", compare=False)
+
+
+BEFORE_FIRST = Commit(-1, 0)
+"""Stands for the last commit of a table that is about to be made."""
+
+
+@dataclass(frozen=True)
+class Detail:
+    id: str
+    location: str
+    size: int
+    properties: Mapping[str, str]
+    partition_columns: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -60,48 +75,28 @@ class Table:
         return [Commit(*row) for row in history.selectExpr("version", "unix_millis(timestamp)", "operation").collect()]
 
     def latest(self) -> Commit | None:
-        commit = self._near(self.seen.get(self.location)) or next(iter(self.commits(1)), None)
+        return probe([self]).get(self.location) or self.described()
+
+    def described(self) -> Commit | None:
+        """The latest commit, the slow way."""
+        commit = next(iter(self.commits(1)), None)
         if commit:
             self.seen[self.location] = commit
         return commit
 
-    def _near(self, known: Commit | None) -> Commit | None:
-        """The latest commit, if it is the known one or the next. Three file names cost a third of DESCRIBE HISTORY."""
-        if known is None or not self.location.is_path:
-            return None
-        # With a slash inside the braces, Hadoop looks up these names and does not list the folder.
-        names = ",".join(f"_delta_log/{known.version + n:020}.json" for n in range(3))
-        try:
-            files = self.spark.read.format("binaryFile").load(f"{unglobbed(self.location.name)}/{{{names}}}")
-            found = sorted(
-                files.selectExpr("CAST(left(_metadata.file_name, 20) AS BIGINT)", "unix_millis(modificationTime)")
-                .coalesce(1)
-                .collect()
-            )
-        except SPARK_ERRORS:
-            return None
-        return (
-            Commit(*found[-1])
-            if 0 < len(found) < 3 and tuple(found[0]) == (known.version, known.committed_ms)
-            else None
-        )
-
-    def detail(self, version: int) -> dict[str, Any]:
-        """As DESCRIBE DETAIL, which replays the log; from the version's checksum file where there is one."""
+    def detail(self, version: int) -> Detail:
+        """From the version's checksum file where there is one, as DESCRIBE DETAIL replays the log."""
         if self.location.is_path:
             with suppress(*SPARK_ERRORS, KeyError, IndexError, ValueError):
-                text = self.spark.read.text(unglobbed(f"{self.location.name}/_delta_log/{version:020}.crc"))
-                checksum = json.loads(text.collect()[0][0])
-                own = {
-                    "location": self.location.name,
-                    "sizeInBytes": checksum["tableSizeBytes"],
-                    "id": checksum["metadata"]["id"],
-                }
-                return own | {
-                    "properties": checksum["metadata"]["configuration"],
-                    "partitionColumns": checksum["metadata"]["partitionColumns"],
-                }
-        return self.spark.sql(f"DESCRIBE DETAIL {self.sql}").collect()[0].asDict()
+                checksum = self.checksum(log_file(self.location.name, version, "crc"))
+                meta, size = checksum["metadata"], checksum["tableSizeBytes"]
+                return Detail(meta["id"], self.location.name, size, meta["configuration"], meta["partitionColumns"])
+        row = self.spark.sql(f"DESCRIBE DETAIL {self.sql}").collect()[0]
+        return Detail(row["id"], row["location"], row["sizeInBytes"], row["properties"], row["partitionColumns"])
+
+    def checksum(self, file: str) -> dict[str, Any]:
+        content: dict[str, Any] = json.loads(self.spark.read.text(file).collect()[0][0])
+        return content
 
     def read(self, version: int | None = None, **options: str) -> DataFrame:
         reader = self.spark.read.format("delta").options(**options)
@@ -123,6 +118,47 @@ class Table:
             return reader.load(unglobbed(self.location.name)).inputFiles()
         except AnalysisException:
             return []
+
+
+def probe(tables: Sequence[Table]) -> dict[Location, Commit]:
+    """The latest commit of each table that has made at most one since it was last seen.
+
+    One job looks up three file names for each, which costs less than a single DESCRIBE HISTORY.
+    """
+    known = {t.location: t for t in tables if t.location.is_path and t.location in t.seen}
+    if not known:
+        return {}
+    patterns = []
+    for location, table in known.items():
+        # With a slash inside the braces, Hadoop looks up these names and does not list the folder.
+        names = ",".join(f"_delta_log/{table.seen[location].version + n:020}.json" for n in range(3))
+        patterns.append(f"{unglobbed(location.name)}/{{{names}}}")
+    try:
+        files = tables[0].spark.read.format("binaryFile").load(patterns)
+        rows = files.selectExpr("path", "unix_millis(modificationTime)").coalesce(1).collect()
+    except SPARK_ERRORS:
+        return {}
+    logs = defaultdict(list)
+    for path, modified_ms in sorted(rows):
+        root, _, name = path.rpartition("/_delta_log/")
+        logs[root].append(Commit(int(name[:20]), modified_ms))
+    latest = {}
+    for location, table in known.items():
+        last, own = table.seen[location], [found for root, found in logs.items() if _may_name(location.name, root)]
+        if len(own) == 1 and own[0][-1].version < last.version + 2:
+            first = own[0][0]
+            if first == last or (last == BEFORE_FIRST and first.version == 0):
+                latest[location] = table.seen[location] = own[0][-1]
+    return latest
+
+
+def _may_name(written: str, listed: str) -> bool:
+    """Hadoop fills in the scheme and the host that a path leaves out."""
+    return all(ours in ("", its) for ours, its in zip(_URI.findall(written)[0], _URI.findall(listed)[0], strict=True))
+
+
+def log_file(root: str, version: int, extension: str) -> str:
+    return unglobbed(f"{root}/_delta_log/{version:020}.{extension}")
 
 
 def unglobbed(path: str) -> str:

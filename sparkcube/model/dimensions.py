@@ -1,13 +1,13 @@
-"""Resolves dimensions, and the links by which measure groups reach them."""
+"""Resolves a dimension."""
 
 from dataclasses import replace
+from functools import partial
 
-from sparkcube.model.expressions import ExpressionError, identity
-from sparkcube.model.names import Names, member_field, require_name, split, visible
-from sparkcube.model.parts import KNOWN, VALID_FROM, VALID_TO, Attribute, Dimension, ErrorRule, Expr, Field, Join, Role
-from sparkcube.model.scope import Scope, fact_expression, member_expression
-from sparkcube.model.spec import DimensionSpec, GroupSpec, LinkSpec
-from sparkcube.model.words import counted, find, fold, suggest
+from sparkcube.model.expressions import ExpressionError
+from sparkcube.model.names import member_field, require_name, split
+from sparkcube.model.parts import KNOWN, VALID_FROM, VALID_TO, Attribute, Dimension, ErrorRule, Expr, Field, Join
+from sparkcube.model.scope import Scope, member_expression
+from sparkcube.model.spec import DimensionSpec
 
 
 def resolve_dimension(scope: Scope, name: str, spec: DimensionSpec) -> Dimension:
@@ -18,21 +18,8 @@ def resolve_dimension(scope: Scope, name: str, spec: DimensionSpec) -> Dimension
             require_name(alias, joins)
             on = tuple((member_expression(ours, list(joins)), its.strip("`")) for ours, its in join.keys.items())
             joins[alias] = Join(scope.source(join.source, (*place, "joins", alias), f"{name}_{alias}"), on)
-
-    def compile_(text: str) -> Expr:
-        return member_expression(text, list(spec.joins))
-
-    attributes = {KNOWN: Attribute(Expr("true"))}
-    with at(*place, "key"):
-        attributes |= {f"#key{i}": Attribute(member_expression(text, [])) for i, text in enumerate(spec.key)}
-    with at(*place, "valid_from" if spec.valid_from else "valid_to"):
-        if bool(spec.valid_from) != bool(spec.valid_to):
-            raise ExpressionError("a type 2 dimension needs both 'valid_from' and 'valid_to'.")
-        if spec.valid_from:
-            attributes |= {
-                VALID_FROM: Attribute(compile_(spec.valid_from)),
-                VALID_TO: Attribute(compile_(spec.valid_to)),
-            }
+    attributes = _hidden_attributes(scope, name, spec)
+    attributes |= scope.attributes(spec.attributes, place, partial(member_expression, joins=list(spec.joins)))
     with at(*place, "rising_key"):
         if spec.rising_key and (len(spec.key) > 1 or spec.valid_from):
             raise ExpressionError("'rising_key' needs a key of one column that is unique to each row.")
@@ -41,7 +28,7 @@ def resolve_dimension(scope: Scope, name: str, spec: DimensionSpec) -> Dimension
         source=scope.source(spec.source, place, name),
         key=tuple(f"#key{i}" for i in range(len(spec.key))),
         joins=joins,
-        attributes=attributes | scope.attributes(spec.attributes, place, compile_),
+        attributes=attributes,
         hierarchies={},
         duplicate_key=scope.rule("duplicate_key", ErrorRule("fail"), spec.errors),
         unknown_name=spec.unknown.name,
@@ -58,75 +45,15 @@ def resolve_dimension(scope: Scope, name: str, spec: DimensionSpec) -> Dimension
     return replace(dimension, hierarchies=hierarchies)
 
 
-def resolve_roles(scope: Scope, group: str, spec: GroupSpec, dimensions: dict[str, Dimension]) -> dict[str, Role]:
-    """The roles of a group. A reference adds its link, as a hidden attribute, to the dimension that it goes through."""
-    roles: dict[str, Role] = {}
-    waiting = dict(spec.dimensions)
-    while waiting:
-        ready = [name for name, link in waiting.items() if not find(link.via, waiting)] or list(waiting)
-        for name in ready:
-            link = waiting.pop(name)
-            with scope.document.at("measure_groups", group, "dimensions", name):
-                require_name(name, roles)
-                roles[name] = _role(scope, name, link, spec, roles, dimensions)
-    return roles
-
-
-def _role(
-    scope: Scope,
-    name: str,
-    link: LinkSpec,
-    group: GroupSpec,
-    earlier: dict[str, Role],
-    dimensions: dict[str, Dimension],
-) -> Role:
-    wanted = link.dimension or name
-    target = find(wanted, dimensions)
-    if not target:
-        raise ExpressionError(f"the model has no dimension '{wanted}'.{suggest(wanted, dimensions)}")
-    via = find(link.via, earlier) or ""
-    if link.via and not via:
-        raise ExpressionError(f"'via' needs another dimension of this group, not '{link.via}'.{suggest(via, earlier)}")
-    key = tuple(_link(earlier[via], text, dimensions) if via else fact_expression(text) for text in link.key)
-    dimension = dimensions[target]
-    to = tuple(member_field(name, dimension, split(text)) for text in link.to)
-    to = to or tuple(Field(name, attribute) for attribute in dimension.key)
-    if len(key) != len(to):
-        raise ExpressionError(f"this gives {counted(len(key), 'key column')}, but {target} needs {len(to)}.")
-    if dimension.is_dated != bool(link.at):
-        raise ExpressionError(
-            f"{target} has 'valid_from', so say which date of the fact picks the member: {{key: ..., at: ...}}."
-            if dimension.is_dated
-            else f"'at' needs 'valid_from' and 'valid_to' on {target}."
-        )
-    seen = Names(name, {role: dimensions[r.dimension] for role, r in earlier.items()}, {})
-    rules = (link.errors, group.errors, scope.spec.dimensions[target].errors)
-    return Role(
-        name=name,
-        dimension=target,
-        key=key,
-        to=to,
-        reach=_reach(name, dimension, link, to),
-        at=fact_expression(link.at, seen) if link.at else None,
-        via=via,
-        key_not_found=scope.rule("key_not_found", ErrorRule("convert"), *rules),
-        null_key=scope.rule("null_key", ErrorRule("convert"), *rules),
-    )
-
-
-def _link(via: Role, text: str, dimensions: dict[str, Dimension]) -> Expr:
-    through = dimensions[via.dimension]
-    attribute = find(text, visible(through.attributes))
-    expr = through.attributes[attribute].expr if attribute else member_expression(text, list(through.joins))
-    field = Field(via.name, "#link" + identity(expr.sql))
-    dimensions[via.dimension] = replace(through, attributes=through.attributes | {field.attribute: Attribute(expr)})
-    return Expr(field.sql, fields=(field,))
-
-
-def _reach(role: str, dimension: Dimension, link: LinkSpec, to: tuple[Field, ...]) -> tuple[Field, ...] | None:
-    names = Names(role, {role: dimension}, {})
-    parents = {level._replace(role=role) for levels in dimension.hierarchies.values() for level in levels[:-1]}
-    above_key = all(field in parents or field.level not in ("", "day") for field in to)
-    grain = link.grain or (link.to if above_key else [])
-    reached = [field for text in grain for field in names.levels([fold(role), *split(text)])]
-    return tuple(dict.fromkeys(reached)) if grain else None
+def _hidden_attributes(scope: Scope, name: str, spec: DimensionSpec) -> dict[str, Attribute]:
+    place, at = ("dimensions", name), scope.document.at
+    attributes = {KNOWN: Attribute(Expr("true"))}
+    with at(*place, "key"):
+        attributes |= {f"#key{i}": Attribute(member_expression(text, [])) for i, text in enumerate(spec.key)}
+    with at(*place, "valid_from" if spec.valid_from else "valid_to"):
+        if bool(spec.valid_from) != bool(spec.valid_to):
+            raise ExpressionError("a type 2 dimension needs both 'valid_from' and 'valid_to'.")
+        if spec.valid_from:
+            for bound, text in ((VALID_FROM, spec.valid_from), (VALID_TO, spec.valid_to)):
+                attributes[bound] = Attribute(member_expression(text, list(spec.joins)))
+    return attributes

@@ -11,6 +11,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
+from sparkcube.model.tokens import Word, after_group, after_operand, key_at, text_of, words_of
 from sparkcube.model.words import fingerprint, quote
 
 MAX_LENGTH = 100_000
@@ -27,17 +28,6 @@ _MOVING_DATES = {"now", "today", "tomorrow", "yesterday"}
 
 class ExpressionError(ValueError):
     """What is wrong with an expression or a name; the caller knows where it stands."""
-
-
-@dataclass(frozen=True)
-class _Word:
-    text: str
-    start: int = -1
-    spaced: bool = False
-
-    @property
-    def key(self) -> str:
-        return self.text if self.text[-1] in "'\"" else " ".join(self.text.lower().split())
 
 
 @dataclass(frozen=True)
@@ -71,7 +61,7 @@ def parse(text: str) -> exp.Expr:
 
 def require_stable(text: str, allowed: Container[str] = ()) -> None:
     """Refuse what gives another value tomorrow, as stored cells would then drift from a rebuild."""
-    words = _words(text)
+    words = words_of(text)
     keys = [word.key for word in words] + ["", ""]
     keys = [key.strip("`") if after == "(" else key for key, after in zip(keys, [*keys[1:], ""], strict=True)]
     found = [
@@ -99,40 +89,44 @@ def rewrite(text: str, column: Callable[[list[str]], str]) -> str:
     for node in parse(text).find_all(exp.Column):
         if all("start" in part.meta for part in node.parts):
             spans[node.parts[0].meta["start"]] = (node.parts[-1].meta["end"], [part.name for part in node.parts])
-    words: list[_Word] = []
+    words: list[Word] = []
     done = -1
-    for word in _words(text):
+    for word in words_of(text):
         if word.start in spans:
             done, parts = spans[word.start]
             words.append(replace(word, text=column(parts)))
         elif word.start > done:
             words.append(word)
-    return _text(_guard_divisors(words))
+    return text_of(_guard_divisors(words))
 
 
 def replace_calls(text: str, names: Container[str], substitute: Callable[[FunctionCall], str]) -> str:
     """Replace each outermost call of the named functions, with its FILTER, by `substitute(call)`."""
-    words, out, i = _words(text), [], 0
+    words, out, i = words_of(text), [], 0
     while i < len(words):
-        if words[i].key.strip("`") in names and _key(words, i + 1) == "(" and (not i or "like" not in words[i - 1].key):
+        if (
+            words[i].key.strip("`") in names
+            and key_at(words, i + 1) == "("
+            and (not i or "like" not in words[i - 1].key)
+        ):
             call, end = _call(words, i)
             out.append(replace(words[i], text=substitute(call)))
             i = end
         else:
             out.append(words[i])
             i += 1
-    return _text(out)
+    return text_of(out)
 
 
 def as_call(sql: str) -> FunctionCall:
-    return _call(_words(sql), 0)[0]
+    return _call(words_of(sql), 0)[0]
 
 
 def conjuncts(sql: str) -> list[str]:
     """The conditions that AND joins at the top."""
-    words = _words(sql)
-    if _key(words, 0) == "(" and _after_group(words, 0) == len(words):
-        return conjuncts(_text(words[1:-1]))
+    words = words_of(sql)
+    if key_at(words, 0) == "(" and after_group(words, 0) == len(words):
+        return conjuncts(text_of(words[1:-1]))
     cuts, between, i = [-1], False, 0
     while i < len(words):
         key = words[i].key
@@ -141,115 +135,72 @@ def conjuncts(sql: str) -> list[str]:
         if key == "and" and not between:
             cuts.append(i)
         between = key == "between" or (between and key != "and")
-        i = _after_group(words, i)
+        i = after_group(words, i)
     if len(cuts) == 1:
         return [sql]
     return [
-        each for a, b in zip(cuts, [*cuts[1:], len(words)], strict=True) for each in conjuncts(_text(words[a + 1 : b]))
+        each
+        for a, b in zip(cuts, [*cuts[1:], len(words)], strict=True)
+        for each in conjuncts(text_of(words[a + 1 : b]))
     ]
 
 
 def fill_parameters(text: str, value: Callable[[str], str]) -> str:
     """Replace each `:name` outside strings by `value(name)`."""
     try:
-        words, out, i = _words(text), [], 0
+        words, out, i = words_of(text), [], 0
     except SqlglotError:
         return text  # parsing it will say what is wrong
     while i < len(words):
-        named = words[i].key == ":" and _key(words, i + 1).isidentifier()
+        named = words[i].key == ":" and key_at(words, i + 1).isidentifier()
         out.append(replace(words[i], text=value(words[i + 1].text), spaced=True) if named else words[i])
         i += 1 + named
-    return _text(out)
+    return text_of(out)
 
 
 def identity(sql: str) -> str:
     """A fingerprint that spacing, comments and letter case outside strings do not change."""
-    return fingerprint([word.key for word in _words(sql)])
+    return fingerprint([word.key for word in words_of(sql)])
 
 
 def path(parts: list[str]) -> str:
     return ".".join(map(quote, parts))
 
 
-def _words(text: str) -> list[_Word]:
-    words, end = [], -1
-    for token in sqlglot.tokenize(text, read="spark"):
-        if token.start > end:  # `1L` comes as three tokens with one span
-            if token.text == ";" and text[token.start] == ";":
-                continue
-            words.append(_Word(text[token.start : token.end + 1], token.start, token.start > end + 1))
-            end = token.end
-    return words
-
-
-def _text(words: list[_Word]) -> str:
-    return "".join(" " * word.spaced + word.text for word in words).strip()
-
-
-def _key(words: list[_Word], i: int) -> str:
-    return words[i].key if i < len(words) else ""
-
-
 def _is_dated(keys: list[str], i: int) -> bool:
     return any(key.startswith(("date", "timestamp", "to_date")) for key in keys[max(i - 2, 0) : i + 3])
 
 
-def _after_group(words: list[_Word], i: int) -> int:
-    """The position after the bracket or CASE that opens at `i`; after the word itself if none does."""
-    depth = 0
-    for j in range(i, len(words)):
-        depth += (words[j].key in ("(", "[", "case")) - (words[j].key in (")", "]", "end"))
-        if depth <= 0:
-            return j + 1
-    return len(words)
-
-
-def _after_operand(words: list[_Word], i: int) -> int:
-    while _key(words, i) in ("-", "+", "~", "."):
-        i += 1
-    i = _after_group(words, i)
-    while True:
-        key = _key(words, i)
-        if key in ("(", "["):
-            i = _after_group(words, i)
-        elif key in (".", "::"):
-            i += 2
-        elif key in ("filter", "within", "group"):
-            i += 1
-        else:
-            return i
-
-
-def _guard_divisors(words: list[_Word]) -> list[_Word]:
+def _guard_divisors(words: list[Word]) -> list[Word]:
     # nullif rather than try_divide, which would also hide an overflow.
     for i in reversed(range(len(words) - 1)):
         if words[i].key in ("/", "%", "div"):
-            end = _after_operand(words, i + 1)
-            divisor = _text(words[i + 1 : end])
+            end = after_operand(words, i + 1)
+            divisor = text_of(words[i + 1 : end])
             if not (divisor.replace(".", "", 1).isdigit() and float(divisor)):
-                words[i + 1 : end] = [_Word(f"nullif({divisor}, 0)", spaced=True)]
+                words[i + 1 : end] = [Word(f"nullif({divisor}, 0)", spaced=True)]
     return words
 
 
-def _call(words: list[_Word], i: int) -> tuple[FunctionCall, int]:
-    end = _after_group(words, i + 1)
+def _call(words: list[Word], i: int) -> tuple[FunctionCall, int]:
+    end = after_group(words, i + 1)
     inner = words[i + 2 : end - 1]
-    distinct = _key(inner, 0) == "distinct"
-    arguments: list[list[_Word]] = [[]]
-    j = int(_key(inner, 0) in ("distinct", "all"))
+    distinct = key_at(inner, 0) == "distinct"
+    arguments: list[list[Word]] = [[]]
+    j = int(key_at(inner, 0) in ("distinct", "all"))
     while j < len(inner):
-        after = _after_group(inner, j)
+        after = after_group(inner, j)
         if inner[j].key == ",":
             arguments.append([])
         else:
             arguments[-1] += inner[j:after]
         j = after
-    if _key(words, end) == "within":
-        end = _after_group(words, end + 2)
+    if key_at(words, end) == "within":
+        end = after_group(words, end + 2)
     condition = None
-    if _key(words, end) == "filter":
-        start, end = end + 3, _after_group(words, end + 1)
-        condition = _text(words[start : end - 1])
+    if key_at(words, end) == "filter":
+        start, end = end + 3, after_group(words, end + 1)
+        condition = text_of(words[start : end - 1])
     return FunctionCall(
-        words[i].key.strip("`"), tuple(map(_text, arguments)), distinct, condition, _text(words[i:end])
+        words[i].key.strip("`"), tuple(map(text_of, arguments)), distinct, condition, text_of(words[i:end])
     ), end

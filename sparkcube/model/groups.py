@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from sparkcube.model.aggregations import Fields, expand, require_few
-from sparkcube.model.dimensions import resolve_roles
 from sparkcube.model.document import Place
 from sparkcube.model.expressions import ExpressionError, require_stable, rewrite
 from sparkcube.model.measures import split_measure
 from sparkcube.model.names import Names, reaches, require_name, split
 from sparkcube.model.parts import Dimension, Expr, Field, Measure, MeasureGroup
+from sparkcube.model.roles import resolve_roles
 from sparkcube.model.scope import Scope, fact_expression
 from sparkcube.model.spec import GroupSpec, MeasureSpec
 from sparkcube.model.words import find

@@ -106,6 +106,16 @@ def is_numeric(type_: str) -> bool:
     return bool(re.match(r"(tinyint|smallint|int|bigint|float|double)$|decimal", type_))
 
 
+def is_plain(type_: str) -> bool:
+    return is_numeric(type_) or type_ in (*DATE_TYPES, "string", "boolean", "binary")
+
+
+def with_levels(field: Field, type_: str) -> dict[str, str]:
+    """The types, by alias, of an attribute and of any date levels that it has."""
+    levels = DATE_LEVELS if type_ in DATE_TYPES else ()
+    return {field.alias: type_} | {field._replace(level=n).alias: "int" if n == "year" else "date" for n in levels}
+
+
 def lay_out_dimension(dimension: Dimension, types: Mapping[str, str], time_zone: str) -> DimensionLayout:
     # The name of Unknown counts where a snowflake's miss writes it into the member.
     unknown = dimension.unknown_name if dimension.joins else ""
@@ -139,35 +149,33 @@ def lay_out_group(
         stored = dimensions[dimension.name]
         bases |= {Field(role, n): (t, stored.columns[n] + dimension.unknown_name) for n, t in stored.types.items()}
     for base, (type_, meaning) in bases.items():
-        for level in ("", *DATE_LEVELS) if type_ in DATE_TYPES else ("",):
-            alias = base._replace(level=level).alias
-            types[alias] = {"": type_, "year": "int"}.get(level, "date")
-            columns[alias] = "a_" + fingerprint(fold(alias), meaning, type_)
-
-    def reads(expr: Expr | None) -> object:
-        return expr and (identity(expr.sql), [columns[field.alias] for field in expr.fields])
-
+        for alias, own_type in with_levels(base, type_).items():
+            types[alias], columns[alias] = own_type, "a_" + fingerprint(fold(alias), meaning, type_)
     for call in group.calls.values():
         inputs = [columns[field.alias] for field in call.expr.fields]
         for id_ in [value_id(call.value)] if call.value else [state.id for state in call.states]:
             columns[id_] = id_[:2] + fingerprint(id_, types[id_], inputs)
+    definition = _definition(group, names, columns) | {"time_zone": model.time_zone, "columns": dict(source_types)}
+    fingerprints = {part: fingerprint(value) for part, value in definition.items()}
+    return GroupLayout(types, columns, dict(source_types), _aggregations(group, names, types, columns), fingerprints)
+
+
+def _definition(group: MeasureGroup, names: Names, columns: Mapping[str, str]) -> dict[str, object]:
+    def reads(expr: Expr | None) -> object:
+        return expr and (identity(expr.sql), [columns[field.alias] for field in expr.fields])
+
     definition: dict[str, object] = {
         "measures": sorted({column for id_, column in columns.items() if id_.startswith("s_")}),
         "filter": reads(group.filter),
         "partition_by": [columns[field.alias] for field in names.keyed(group.partition_by)],
         "batch_ids": [reads(group.inserted), reads(group.updated)],
         "storage": group.keeps_detail,
-        "time_zone": model.time_zone,
-        "columns": dict(source_types),
     }
     for name, link in group.roles.items():
         discards = [rule.action == "discard" for rule in link.rules.values()]
         targets = [columns[field.alias] for field in link.to]
         definition[f"link to {fold(name)}"] = [list(map(reads, link.inputs)), targets, discards]
-    aggregations = _aggregations(group, names, types, columns)
-    return GroupLayout(
-        types, columns, dict(source_types), aggregations, {k: fingerprint(v) for k, v in definition.items()}
-    )
+    return definition
 
 
 def _aggregations(

@@ -1,4 +1,4 @@
-"""The shape of a model file. `resolve` gives the names in it their meaning."""
+"""The shape of a model file. `load` gives the names in it their meaning."""
 
 from typing import Annotated, Any, Literal
 

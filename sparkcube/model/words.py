@@ -4,7 +4,7 @@ import difflib
 import hashlib
 import json
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 def quote(name: str) -> str:
@@ -52,6 +52,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if match := closest(name, known):
         return f" Did you mean '{match}'?"
     return f" Choose from: {some(known, 12)}." if known else ""
+
+
+def unknown_option(given: Iterable[str], known: Collection[str]) -> str:
+    """What to say of a keyword that is not known; empty if all are."""
+    name = min(set(given).difference(known), default="")
+    return name and f"there is no option '{name}'.{suggest(name, known)}"
 
 
 def some(items: Iterable[str], most: int = 3) -> str:

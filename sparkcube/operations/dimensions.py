@@ -5,16 +5,16 @@ from collections.abc import Collection
 from sparkcube.display.results import DimensionStep
 from sparkcube.errors import ProcessError
 from sparkcube.model.layout import lay_out_dimension
-from sparkcube.planning.request import DIMENSION_TYPES, named, one_of
-from sparkcube.runtime.binding import dimension_types
+from sparkcube.planning.request import DIMENSION_TYPES, one_of, spelt
 from sparkcube.runtime.context import Context
 from sparkcube.runtime.dimensions import DimensionRun
+from sparkcube.runtime.member_binding import dimension_types
 from sparkcube.runtime.prepare import pin_dimensions
 
 
 def process_dimensions(context: Context, names: Collection[str], kind: str, allow_empty: bool) -> list[DimensionStep]:
     model, kind = context.model, one_of(kind, DIMENSION_TYPES, "a dimension")
-    dimensions = [model.dimensions[named(name, list(model.dimensions), "dimension")] for name in names]
+    dimensions = [model.dimensions[spelt(name, model.dimensions, "dimension")] for name in names]
     steps = []
     with context.stage("process the dimensions"):
         for name, pins in pin_dimensions(context, dimensions).items():
@@ -23,5 +23,7 @@ def process_dimensions(context: Context, names: Collection[str], kind: str, allo
                 types = dimension_types(document, dimension, {join: pinned.frame for join, pinned in pins.items()})
             document.raise_problems()
             layout = lay_out_dimension(dimension, types, model.time_zone)
-            steps.append(DimensionRun(context, dimension, layout, pins, True, allow_empty).process(kind).step)
+            with context.explained(ProcessError, f"cannot read the stored dimension {name}"):
+                stored = context.dimension(layout.table)
+            steps.append(DimensionRun(context, dimension, layout, pins, True, allow_empty).process(stored, kind).step)
     return steps

@@ -6,59 +6,59 @@ from sparkcube.compute.frames import named
 from sparkcube.compute.members import PUSH_ORDER
 from sparkcube.errors import ProcessError, UsageError
 from sparkcube.lake.fence import locked
-from sparkcube.lake.session import child_session, is_connect
+from sparkcube.lake.session import adopted, child_session, is_connect
 from sparkcube.lake.tables import Table
+from sparkcube.model.parts import Location, Model
 from sparkcube.model.words import find, literal, quote, some
 from sparkcube.runtime.context import Context
 
 BATCH, WRITER = "_push_batch", "_push_writer"
 
 
-def push(context: Context, name: str, rows: DataFrame, batch_id: int, writer: str) -> bool:
-    """Whether the rows were stored; False for a repeat."""
-    model = context.model
+def push(context: Context, name: str, rows: DataFrame, batch_id: int, writer: str) -> None:
+    name, location = _inbox(context.model, name)
+    if not isinstance(batch_id, int) or isinstance(batch_id, bool):
+        raise UsageError(f"a batch id is a whole number, not {batch_id!r}.")
+    with context.explained(ProcessError, f"cannot push batch {batch_id} to {name}"):
+        # A DataFrame belongs to its session, which under foreachBatch is not the cube's.
+        if not is_connect(rows.sparkSession):
+            rows = adopted(child_session(rows.sparkSession, context.model.time_zone), rows)
+        table = Table(rows.sparkSession, location)
+        with locked(table):
+            if not _store_once(table, rows, batch_id, writer):
+                raise ProcessError(
+                    f"batch {batch_id} of {name} was pushed before, with other rows. Nothing was stored. Use a "
+                    "new batch id or, for a stream that started over, a new `writer` name."
+                )
+
+
+def _inbox(model: Model, name: str) -> tuple[str, Location]:
+    """The name as the model spells it, and the table that takes its rows."""
     sources = {group.name: group.source for group in model.groups.values()}
     for dimension in model.dimensions.values():
-        own = {f"{dimension.name}.{join}".rstrip("."): source for join, source in dimension.sources.items()}
-        sources |= {key: source for key, source in own.items() if source.pushed}
+        sources |= {f"{dimension.name}.{join}".rstrip("."): s for join, s in dimension.sources.items() if s.pushed}
     pushed = {key: source for key, source in sources.items() if source.pushed}
     if not (found := find(name, pushed)):
         raise UsageError(
             f"'{name}' takes no pushed rows. Give it `source: {{push: true}}` in the model"
             + (f", or push to {some(pushed)}." if pushed else ".")
         )
-    if not isinstance(batch_id, int) or isinstance(batch_id, bool):
-        raise UsageError(f"a batch id is a whole number, not {batch_id!r}.")
-    with context.explained(ProcessError, f"cannot push batch {batch_id} to {found}"):
-        # A DataFrame belongs to its session, which under foreachBatch is not the cube's.
-        spark = rows.sparkSession
-        if not is_connect(spark):
-            spark = child_session(spark, model.time_zone)
-            rows = spark.createDataFrame([], rows.schema).where("false").union(rows)
-        table = Table(spark, pushed[found].location)
-        mine = f"{BATCH} = {batch_id}L AND {WRITER} = {literal(writer)}"
-        with locked(table):
-            latest = table.latest()
-            before = _tally(table.read().where(mine), rows) if latest else (0, 0)
-            if before[0] and before == _tally(rows, rows):
-                return False
-            if not before[0]:
-                marks = {
-                    BATCH: f"{batch_id}L",
-                    WRITER: literal(writer),
-                    PUSH_ORDER: f"{latest.version + 1 if latest else 0}L",
-                }
-                # An id of its own for each batch: under one id, Delta would silently drop a batch that comes late.
-                options = {"txnAppId": f"sparkcube push {batch_id} {writer}", "txnVersion": "1", "mergeSchema": "true"}
-                options |= {"delta.columnMapping.mode": "name"} if not latest and _needs_mapping(rows) else {}
-                table.write(rows.selectExpr("*", *named(marks)).write.mode("append"), options)
-            # Delta also skips an id whose earlier batch was empty, or was undone by a RESTORE.
-            if before[0] or (table.read().where(mine).isEmpty() and not rows.isEmpty()):
-                raise ProcessError(
-                    f"batch {batch_id} of {found} was pushed before, with other rows. Nothing was stored. Use a "
-                    "new batch id or, for a stream that started over, a new `writer` name."
-                )
-    return True
+    return found, pushed[found].location
+
+
+def _store_once(table: Table, rows: DataFrame, batch_id: int, writer: str) -> bool:
+    """Whether the table has these rows under the id afterwards, be it from now or from an earlier push."""
+    latest, mine = table.latest(), f"{BATCH} = {batch_id}L AND {WRITER} = {literal(writer)}"
+    before = _tally(table.read().where(mine), rows) if latest else (0, 0)
+    if before[0]:
+        return before == _tally(rows, rows)
+    marks = {BATCH: f"{batch_id}L", WRITER: literal(writer), PUSH_ORDER: f"{latest.version + 1 if latest else 0}L"}
+    # An id of its own for each batch: under one id, Delta would silently drop a batch that comes late.
+    options = {"txnAppId": f"sparkcube push {batch_id} {writer}", "txnVersion": "1", "mergeSchema": "true"}
+    options |= {"delta.columnMapping.mode": "name"} if not latest and _needs_mapping(rows) else {}
+    table.write(rows.selectExpr("*", *named(marks)).write.mode("append"), options)
+    # Delta also skips an id whose earlier batch was empty, or was undone by a RESTORE.
+    return not table.read().where(mine).isEmpty() or rows.isEmpty()
 
 
 def _tally(rows: DataFrame, like: DataFrame) -> tuple[int, int]:

@@ -47,7 +47,7 @@ def vacuum(context: Context, retain_hours: float) -> Vacuumed:
                 cleared = draft.staging.commit(None, [], []) is not None
         names = {table: f"an earlier definition ({table})" for table in state.retired}
         names |= {generation.table: name for name, generation in state.dimensions.items()}
-        dimensions = {name: context.dimension(table) for table, name in names.items()}
+        dimensions = {names[table]: stored for table, stored in context.dimensions(names).items()}
         removed = {name: n for name, stored in dimensions.items() if (n := _prune(context, stored))}
         history = history_table(spark, model)
         tables = [

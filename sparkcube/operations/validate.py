@@ -7,13 +7,12 @@ from pyspark.sql import DataFrame
 from sparkcube.errors import SourceError
 from sparkcube.lake.session import side_by_side
 from sparkcube.model.document import Place
-from sparkcube.model.layout import Layout
 from sparkcube.model.parts import Source
 from sparkcube.runtime.binding import bind
 from sparkcube.runtime.context import Context
 
 
-def validate(context: Context) -> Layout:
+def validate(context: Context) -> None:
     model, document = context.model, context.loaded.document.copy()
     places: dict[tuple[str, str | None], tuple[Place, Source]] = {}
     for name, group in model.groups.items():
@@ -37,4 +36,4 @@ def validate(context: Context) -> Layout:
         d: {join: f for (name, join), f in frames.items() if name == d and join is not None} for d in model.dimensions
     }
     with context.explained(SourceError, "cannot check the model against its tables"):
-        return bind(replace(context.loaded, document=document), facts, members)
+        bind(replace(context.loaded, document=document), facts, members)

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 
 from sparkcube.compute import members as flattening
 from sparkcube.compute.compare import Comparison
-from sparkcube.compute.frames import aggregate, named, union, with_columns
+from sparkcube.compute.frames import aggregate, named, union, values_table, with_columns
 from sparkcube.compute.rollup import Rollup
 from sparkcube.compute.star import Members
 from sparkcube.compute.tally import halves, row_hash
@@ -70,8 +70,8 @@ class _Group:
         stored, star = self.rollup.stored, self.star
         fields = self.rollup.fields(stored.aggregations)
         rows = union(star.rows(self.facts.at(read), fields, own) for read, own in by_reading(self.partitions).items())
-        counts = ", ".join(f"({p.id}L, {p.tally.rows}L)" for p in self.partitions)
-        recorded = rows.sparkSession.sql(f"SELECT * FROM VALUES {counts} AS t(_partition, rows) WHERE rows > 0")
+        counts = [(f"{p.id}L", f"{p.tally.rows}L") for p in self.partitions]
+        recorded = values_table(rows.sparkSession, ["_partition", "rows"], counts).where("rows > 0")
         yield _counts("the row count", recorded, aggregate(rows, ["_partition"], {"rows": "count(*)"}))
         if cells := self.rollup.aggregations(stored.aggregations, CELLS):
             yield self._cells(rows.where(f"NOT ({star.discarded[0]})"), cells)

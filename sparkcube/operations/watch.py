@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from sparkcube.display.results import Run
 from sparkcube.errors import SourceError, SparkCubeError, UsageError
-from sparkcube.lake.session import side_by_side
 from sparkcube.runtime.context import Context
 
 
@@ -64,7 +63,7 @@ def _versions(context: Context) -> tuple[object, bool]:
     sources = [group.source for group in context.model.groups.values()]
     sources += [source for dimension in context.model.used_dimensions for source in dimension.sources.values()]
     try:
-        readings = [pinned.reading for pinned in side_by_side(context.spark, context.pin, sources)]
+        readings = [pinned.reading for pinned in context.pins(sources)]
     except SourceError:
         return "unreadable", True
     return readings, any(reading.version is None for reading in readings)

@@ -1,13 +1,29 @@
 """What a run was asked to do."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NotRequired, TypedDict
 
 from sparkcube.errors import UsageError
-from sparkcube.model.words import find, fingerprint, suggest
+from sparkcube.model.parts import Model
+from sparkcube.model.words import find, fingerprint, suggest, unknown_option
 
 PROCESS_TYPES = ("default", "full", "add", "data", "index", "clear-index", "clear", "structure")
 DIMENSION_TYPES = ("default", "full", "update", "add", "data", "index", "clear")
+_DIMENSION_TYPES_IN_A_RUN = ("default", "full", "update", "data", "add", "skip")
+
+
+class RunOptions(TypedDict):
+    """The keywords that `plan` and `process` share; docs/processing.md explains them."""
+
+    measure_groups: NotRequired[str | Sequence[str] | None]
+    dimensions: NotRequired[str]
+    through_batch: NotRequired[int | None]
+    errors: NotRequired[Mapping[str, Any] | None]
+    keep_going: NotRequired[bool]
+    publish_each_batch: NotRequired[bool]
+    lazy: NotRequired[bool]
+    allow_empty: NotRequired[bool]
 
 
 @dataclass(frozen=True)
@@ -22,6 +38,31 @@ class Request:
     publish_each_batch: bool = False
     lazy: bool = False
     allow_empty: bool = False
+
+    @classmethod
+    def asked(
+        cls,
+        model: Model,
+        type: str,
+        partitions: str | Sequence[str] | None,
+        batch_size: int | str | None,
+        options: RunOptions,
+    ) -> "Request":
+        if problem := unknown_option(options, RunOptions.__annotations__):
+            raise UsageError(problem)
+        groups = as_tuple(options.get("measure_groups"))
+        return cls(
+            type=one_of(type, PROCESS_TYPES, "a cube"),
+            groups=groups and tuple(spelt(name, model.groups, "measure group") for name in groups),
+            partitions=as_tuple(partitions),
+            dimensions=one_of(options.get("dimensions", "default"), _DIMENSION_TYPES_IN_A_RUN, "dimensions"),
+            through_batch=options.get("through_batch"),
+            batch_size=batch_size,
+            keep_going=options.get("keep_going", False),
+            publish_each_batch=options.get("publish_each_batch", False),
+            lazy=options.get("lazy", False),
+            allow_empty=options.get("allow_empty", False),
+        )
 
     def __post_init__(self) -> None:
         size = self.batch_size
@@ -55,7 +96,8 @@ def one_of(text: str, known: Sequence[str], what: str) -> str:
     return spellings[found]
 
 
-def named(name: str, known: Sequence[str], what: str) -> str:
+def spelt(name: str, known: Collection[str], what: str) -> str:
+    """As the model spells it."""
     found = find(name, known)
     if not found:
         raise UsageError(f"the model has no {what} '{name}'.{suggest(name, known)}")

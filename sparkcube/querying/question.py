@@ -23,7 +23,7 @@ from sparkcube.model.layout import Layout
 from sparkcube.model.measures import AGGREGATES
 from sparkcube.model.names import Names, visible
 from sparkcube.model.parts import Field, Model
-from sparkcube.model.words import find, fold, literal, suggest
+from sparkcube.model.words import find, fold, literal, suggest, unknown_option
 
 SUBTOTAL = "subtotal"
 _CLOCKS = {"curdate", "current_date", "current_timestamp", "getdate", "localtimestamp", "now"}
@@ -60,8 +60,8 @@ class Question:
     def asked(
         cls, measures: Many, by: Many | None, where: str | None, order: Many | None, limit: int | None, options: Options
     ) -> "Question":
-        if unknown := options.keys() - Options.__annotations__.keys():
-            raise QueryError(f"there is no option '{min(unknown)}'.{suggest(min(unknown), Options.__annotations__)}")
+        if problem := unknown_option(options, Options.__annotations__):
+            raise QueryError(problem)
         names = [name for each in (measures, by, order, options.get("per")) for name in listed(each)]
         if wrong := [text for text in (*names, where or "", options.get("having") or "") if not isinstance(text, str)]:
             raise QueryError(f"names and conditions are text, and {wrong[0]!r} is not. Join conditions with AND.")

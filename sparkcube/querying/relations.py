@@ -68,12 +68,12 @@ class Relations:
         relation = self.name(StoredRows(group, aggregation.layer, aggregation.id))
         return f"SELECT {', '.join([*columns, *(stored.columns[id_] for id_ in values)])} FROM {relation}"
 
-    def members(self, role: str, fields: Collection[Field], *more: str) -> str:
+    def members(self, role: str, fields: Collection[Field]) -> str:
         """A SELECT of every member of a role, with each field under its alias."""
         dimension = self.state.layout.model.roles[role]
         stored = self.state.layout.dimensions[dimension.name].columns
         columns = [f"{at_level(stored[f.attribute], f.level)} AS {quote(f.alias)}" for f in sorted(fields)]
-        return f"SELECT {', '.join([*columns, *more])} FROM {self.name(MemberRows(dimension.name))}"
+        return f"SELECT {', '.join(columns)} FROM {self.name(MemberRows(dimension.name))}"
 
     def _derived(self, group: str, aggregation: Aggregation, wanted: Field) -> str:
         stored = self.state.layout.groups[group]

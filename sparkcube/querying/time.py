@@ -108,16 +108,7 @@ class Timeline:
 
     def _by_hierarchy(self, windows: Sequence[Window], by: Sequence[Field], where: Sequence[Condition]) -> Pairing:
         time, names = windows[0].time, self.relations.state.layout.names(self.group)
-        if outside := [field.name for field in by if field not in time]:
-            raise QueryError(
-                f"a time function follows {some(f.name for f in time)}, so it cannot go by {some(outside)}."
-            )
-        asked = [f for f in (by or [f for c in where for f in c.fields]) if f in time]
-        own = [window.level for window in windows if window.level]
-        outside_only = where and not by and any(f not in time for c in where for f in c.fields)
-        depth = len(time) if outside_only else max(map(time.index, asked or own or self._no_period(time[-1]))) + 1
-        levels = time[:depth]
-        _require_steps(windows, levels[-1])
+        levels = self._current_levels(windows, by, where)
         numbered = self._numbered(names, levels, where)
         keys = names.keyed(levels)
         same = " AND ".join(f"p.{f.sql} <=> f.{f.sql}" for f in keys)
@@ -148,6 +139,23 @@ class Timeline:
         reads = f"SELECT _n, explode(sequence(_first, _last)) AS _read FROM {_values(spans)}"
         joins = f"JOIN ({numbered}) AS shown ON shown._n = r._n JOIN ({numbered}) AS source ON source._n = r._read"
         return Pairing(keys, f"SELECT {columns} FROM ({reads}) AS r {joins}", tuple(field.sql for field in keys))
+
+    def _current_levels(
+        self, windows: Sequence[Window], by: Sequence[Field], where: Sequence[Condition]
+    ) -> Sequence[Field]:
+        """The hierarchy down to the level whose members are the question's periods."""
+        time = windows[0].time
+        if outside := [field.name for field in by if field not in time]:
+            raise QueryError(
+                f"a time function follows {some(f.name for f in time)}, so it cannot go by {some(outside)}."
+            )
+        asked = [f for f in (by or [f for c in where for f in c.fields]) if f in time]
+        own = [window.level for window in windows if window.level]
+        outside_only = where and not by and any(f not in time for c in where for f in c.fields)
+        depth = len(time) if outside_only else max(map(time.index, asked or own or self._no_period(time[-1]))) + 1
+        levels = time[:depth]
+        _require_steps(windows, levels[-1])
+        return levels
 
     def _numbered(self, names: Names, levels: Sequence[Field], where: Sequence[Condition]) -> str:
         """The members at the last level, numbered from 0 in the order of time."""

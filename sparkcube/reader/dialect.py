@@ -1,7 +1,7 @@
 """An answer's Spark SQL as DuckDB SQL. Only what is known to mean the same is let through."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, ClassVar, NoReturn
 
@@ -12,12 +12,10 @@ from sqlglot.errors import SqlglotError
 from sqlglot.parsers.spark import SparkParser
 
 from sparkcube.errors import NeedsSparkError
-from sparkcube.model.decimals import OPERATORS, digits
+from sparkcube.model.decimals import OPERATORS
 from sparkcube.model.layout import DATE_TYPES, INTEGER_TYPES, is_numeric
-from sparkcube.reader.arithmetic import of_sum, operate, wider
-
-Typed = tuple[str, str]
-"""DuckDB SQL, and the type that Spark would give it."""
+from sparkcube.reader.arithmetic import operate, wider
+from sparkcube.reader.functions import Typed, cast, constant, function
 
 _COMPARISONS = {
     exp.EQ: "=",
@@ -29,30 +27,10 @@ _COMPARISONS = {
     exp.NullSafeEQ: "IS NOT DISTINCT FROM",
     exp.NullSafeNEQ: "IS DISTINCT FROM",
 }
-_DUCK_TYPES = {"string": "VARCHAR", "timestamp": "TIMESTAMPTZ", "timestamp_ntz": "TIMESTAMP", "binary": "BLOB"}
 _LITERALS = {
     "date": r"\d{4}-\d\d-\d\d",
     "timestamp": r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d{1,6})?)?",
     "boolean": "true|false",
-}
-# By name: the DuckDB form, the kinds of first argument allowed, and the result's type.
-_FUNCTIONS: dict[str, tuple[str, Callable[[str], object], str | None]] = {
-    "abs": ("abs({})", is_numeric, None),
-    "sqrt": ("sqrt(CASE WHEN {0} >= 0 THEN {0} WHEN {0} < 0 THEN 'NaN'::DOUBLE END)", "double".__eq__, "double"),
-    "min": ("min({})", bool, None),
-    "max": ("max({})", bool, None),
-    "count": ("count({})", bool, "bigint"),
-    "covar_pop": ("covar_pop({}, {})", is_numeric, "double"),
-    "row_number": ("row_number()", bool, "int"),
-    **{
-        part: (f"CAST({part}({{}}) AS INT)", DATE_TYPES.__contains__, "int")
-        for part in ("year", "quarter", "month", "day")
-    },
-    "unix_date": ("CAST({} - DATE '1970-01-01' AS INT)", "date".__eq__, "int"),
-    "date_from_unix_date": ("(DATE '1970-01-01' + CAST({} AS INT))", bool, "date"),
-    "make_date": ("make_date({}, {}, {})", "int".__eq__, "date"),
-    "sequence": ("generate_series({}, {})", "int".__eq__, "array"),
-    "explode": ("unnest({})", "array".__eq__, "int"),
 }
 
 
@@ -74,10 +52,6 @@ def to_duckdb(sql: str, types: Mapping[str, str]) -> str:
 
 def _name(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
-
-
-def _cast(sql: str, type_: str) -> str:
-    return sql if type_ == "void" else f"CAST({sql} AS {_DUCK_TYPES.get(type_, type_)})"
 
 
 class _Translator:
@@ -130,7 +104,7 @@ class _Translator:
             case exp.Null() | exp.Boolean():
                 return node.sql(), "void" if isinstance(node, exp.Null) else "boolean"
             case exp.Literal():
-                return _literal(node)
+                return constant(node)
             case exp.Neg():
                 sql, type_ = self.typed(node.this)
                 return f"(-{sql})", type_ if is_numeric(type_) else self._refuse(node)
@@ -195,7 +169,7 @@ class _Translator:
         for node, (sql, type_) in zip(nodes, typed, strict=True):
             if node.is_string and not re.fullmatch(pattern, node.name):
                 self._refuse(node)
-            out.append(sql if type_ == common else _cast(sql, "bigint" if common in INTEGER_TYPES else common))
+            out.append(sql if type_ == common else cast(sql, "bigint" if common in INTEGER_TYPES else common))
         return out
 
     def _arithmetic(self, node: exp.Binary) -> Typed:
@@ -221,7 +195,7 @@ class _Translator:
             or (source in INTEGER_TYPES and target in INTEGER_TYPES)
             or (source in DATE_TYPES and target in DATE_TYPES)
         )
-        return _cast(sql, target) if same or plain_text else self._refuse(node), target
+        return cast(sql, target) if same or plain_text else self._refuse(node), target
 
     def _case(self, node: exp.Case) -> Typed:
         if node.this:
@@ -230,48 +204,17 @@ class _Translator:
         default = self.typed(node.args.get("default") or exp.Null())
         type_ = reduce(wider, (own for _, own in branches), default[1])
         whens = [
-            f"WHEN {self._condition(each.this)} THEN {_cast(sql, type_)}"
+            f"WHEN {self._condition(each.this)} THEN {cast(sql, type_)}"
             for each, (sql, _) in zip(node.args["ifs"], branches, strict=True)
         ]
-        return f"CASE {' '.join(whens)} ELSE {_cast(default[0], type_)} END", type_
+        return f"CASE {' '.join(whens)} ELSE {cast(default[0], type_)} END", type_
 
     def _function(self, node: exp.Anonymous) -> Typed:
         name, arguments = node.name.lower(), [self.typed(each) for each in node.expressions]
-        sqls, first = [sql for sql, _ in arguments], arguments[0][1] if arguments else "none"
-        if name in ("coalesce", "greatest", "least") and arguments:
-            type_ = reduce(wider, (own for _, own in arguments))
-            return f"{name}({', '.join(_cast(sql, type_) for sql in sqls)})", type_
-        if name == "nullif" and len(sqls) == 2:
-            return _cast(f"nullif({', '.join(self._alike(node.expressions))})", first), first
-        if name == "sum" and is_numeric(first):
-            return _cast(f"sum({sqls[0]})", of_sum(first)), of_sum(first)
-        if name == "trunc" and first == "date" and node.expressions[-1].name in ("year", "quarter", "month", "week"):
-            return f"CAST(date_trunc({sqls[1]}, {sqls[0]}) AS DATE)", "date"
-        if name == "round" and first.startswith("decimal") and len(sqls) == 2 and sqls[1].isdigit():
-            (precision, scale), kept = digits(first), min(digits(first)[1], int(sqls[1]))
-            type_ = f"decimal({min(precision - scale + 1 + kept, 38)},{kept})"
-            return _cast(sqls[0], type_), type_
-        form, allows, result = _FUNCTIONS.get(name, ("", lambda _: False, None))
-        if not allows(first) or len(sqls) != max(form.count("{}"), "{0}" in form):
-            raise NeedsSparkError(
-                f"it uses {'a sketch' if name.startswith(('hll', 'kll')) else f'the function {name}'}"
-            )
-        return form.format(*sqls), result or first
+        if name == "nullif" and len(arguments) == 2:
+            type_ = arguments[0][1]
+            return cast(f"nullif({', '.join(self._alike(node.expressions))})", type_), type_
+        return function(name, arguments)
 
     def _refuse(self, node: exp.Expr) -> NoReturn:
         raise NeedsSparkError(f"it uses {node.sql('spark').replace('`@', '`')[:80]}")
-
-
-def _literal(node: exp.Literal) -> Typed:
-    text = node.name
-    if node.is_string:
-        if "\\" in text or "\0" in text:
-            raise NeedsSparkError("it has a backslash in a string")
-        return "'" + text.replace("'", "''") + "'", "string"
-    if "e" in text.lower():
-        return _cast(text, "double"), "double"
-    whole, dot, fraction = text.partition(".")
-    if not dot and int(text) < 2**63:
-        return text, "int" if int(text) < 2**31 else "bigint"
-    type_ = f"decimal({max(len((whole + fraction).lstrip('0')), len(fraction), 1)},{len(fraction)})"
-    return _cast(f"'{text}'", type_), type_

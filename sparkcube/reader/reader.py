@@ -10,7 +10,7 @@ import duckdb
 import pyarrow
 import pyarrow.compute
 
-from sparkcube.display.outline import outline
+from sparkcube.display.outline import Outlined
 from sparkcube.display.status import Explanation
 from sparkcube.errors import NeedsSparkError, StoreError
 from sparkcube.model.locations import dimension_in, locate
@@ -28,7 +28,7 @@ from sparkcube.reader.tables import Snapshot, latest
 KEPT_CELLS = 1_000_000
 
 
-class Reader:
+class Reader(Outlined):
     """An open cube. Each call sees its latest commit."""
 
     def __init__(self, path: str | Path, storage_options: Mapping[str, str] | None = None) -> None:
@@ -80,12 +80,6 @@ class Reader:
             if snapshot is not self._version.snapshot:
                 self._version = _Version(self.path, self._options, snapshot)
             return self._version
-
-    def __repr__(self) -> str:
-        return "\n".join(view.text() for view in outline(self.model))
-
-    def _repr_html_(self) -> str:
-        return "".join(view.html() for view in outline(self.model))
 
 
 class _Version:

@@ -8,9 +8,12 @@ from pyspark.sql import DataFrame
 
 from sparkcube.lake.session import cause
 from sparkcube.model.document import Document, Place
-from sparkcube.model.layout import DATE_TYPES, is_numeric
-from sparkcube.model.parts import Expr
+from sparkcube.model.layout import is_numeric
+from sparkcube.model.parts import VALID_FROM, VALID_TO, Expr
 from sparkcube.model.words import closest, find, suggest
+
+NOT_PLAIN = "this gives {}, which cannot be stored as a member or a value. Cast it to text, a number or a date."
+NOT_A_DATE = "date levels need a date or a timestamp, and this is {}. Convert it with to_date(...)."
 
 
 @dataclass(frozen=True)
@@ -53,11 +56,11 @@ def require(document: Document, place: Place, type_: str | None, test: Callable[
     return type_ is not None and bool(test(type_))
 
 
-def is_plain(type_: str) -> bool:
-    return is_numeric(type_) or type_ in (*DATE_TYPES, "string", "boolean", "binary")
-
-
-NOT_PLAIN = "this gives {}, which cannot be stored as a member or a value. Cast it to text, a number or a date."
+def attribute_place(owner: Place, name: str) -> Place:
+    special = {VALID_FROM: "valid_from", VALID_TO: "valid_to"}.get(name, "key" if name.startswith("#key") else "")
+    if name.startswith("#"):
+        return (*owner, special) if special else owner
+    return (*owner, "attributes", name.partition("#")[0])
 
 
 def require_comparable(document: Document, place: Place, ours: str | None, theirs: str | None) -> None:

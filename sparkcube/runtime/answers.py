@@ -15,11 +15,10 @@ from sparkcube.lake.cube_table import Draft, Stored
 from sparkcube.lake.sources import identified
 from sparkcube.model.names import reaches
 from sparkcube.model.parts import Field
-from sparkcube.model.state import Partition
+from sparkcube.model.state import Partition, Tally
 from sparkcube.model.storage import CELLS
 from sparkcube.model.words import quote, some
-from sparkcube.planning.changes import total
-from sparkcube.planning.request import named as group_named
+from sparkcube.planning.request import spelt
 from sparkcube.querying.answer import answer, warn
 from sparkcube.querying.question import Question, Resolver, all_of, as_query_error, column_name
 from sparkcube.querying.relations import FactRows, Relation, StoredRows
@@ -54,7 +53,7 @@ class Answers:
         model = self.state.layout.model
         if group is None and len(model.groups) > 1:
             raise QueryError(f"say which measure group's facts to show: {some(model.groups, 9)}.")
-        name = group_named(group, list(model.groups), "measure group") if group else next(iter(model.groups))
+        name = spelt(group, model.groups, "measure group") if group else next(iter(model.groups))
         with as_query_error():
             resolver = Resolver(self.state.layout, parameters)
             conditions, shown = resolver.where(where), resolver.by(columns)
@@ -71,9 +70,8 @@ class Answers:
         memory, key = self.context.memory, (self.stored.head.token, group, layer)
         if key not in memory.sizes:
             counts = self.stored.layer(layer, group).groupBy("_aggregation").count().collect()
-            memory.sizes = {k: v for k, v in memory.sizes.items() if k[0] == key[0]} | {
-                key: {r[0]: r[1] for r in counts}
-            }
+            of_this_commit = {other: sizes for other, sizes in memory.sizes.items() if other[0] == key[0]}
+            memory.sizes = of_this_commit | {key: {row[0]: row[1] for row in counts}}
         return memory.sizes[key]
 
     def fetch(self, sql: str, relations: dict[str, Relation]) -> Sequence[Sequence[Any]]:
@@ -106,15 +104,14 @@ class Answers:
             return star.rows(star.narrow(facts.pinned().frame.where("false")), fields)
         if not star.group.keeps_detail:
             self.require_unmoved(facts, [p for p in built if p.read and p.read.version is None])
-        return facts.counted_rows(Draft(self.stored, self.stored), built, [*fields, *needed]).where(
-            f"NOT ({discarded})"
-        )
+        rows = facts.counted_rows(Draft(self.stored, self.stored), built, [*fields, *needed])
+        return rows.where(f"NOT ({discarded})")
 
     def require_unmoved(self, facts: Facts, partitions: Collection[Partition]) -> None:
         """A source with no versions is only of use while it still has the rows that were counted."""
         for reading, cohort in by_reading(partitions).items():
-            now = slices(facts.star, facts.star.rows(facts.at(reading), only=cohort))
-            if moved := [p.label for p in cohort if total([s for s in now if s.partition == p.id]) != p.tally]:
+            now = {s.partition: s.tally for s in slices(facts.star, facts.star.rows(facts.at(reading), only=cohort))}
+            if moved := [p.label for p in cohort if now.get(p.id, Tally()) != p.tally]:
                 raise SourceError(
                     f"this needs the facts of {facts.star.name} as they were processed, but {some(moved)} changed "
                     "since, and the source keeps no versions. Process the cube first."

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 
 from sparkcube.compute.frames import named
-from sparkcube.compute.members import joined
 from sparkcube.model.calculations import Formulas
 from sparkcube.model.document import Document, Place
 from sparkcube.model.layout import (
@@ -16,31 +15,31 @@ from sparkcube.model.layout import (
     GroupLayout,
     Layout,
     is_numeric,
+    is_plain,
     lay_out_dimension,
     lay_out_group,
     link_key,
     measure_key,
     value_id,
+    with_levels,
 )
 from sparkcube.model.load import Loaded
 from sparkcube.model.names import Names, visible
-from sparkcube.model.parts import (
-    DATE_LEVELS,
-    VALID_FROM,
-    VALID_TO,
-    Dimension,
-    Expr,
-    Field,
-    Measure,
-    MeasureGroup,
-    Model,
+from sparkcube.model.parts import VALID_FROM, Expr, Field, Measure, MeasureGroup, Model
+from sparkcube.runtime.analysis import (
+    NOT_A_DATE,
+    NOT_PLAIN,
+    Item,
+    attribute_place,
+    has_columns,
+    require,
+    require_comparable,
+    types_of,
 )
-from sparkcube.model.words import fold, quote
-from sparkcube.runtime.analysis import NOT_PLAIN, Item, has_columns, is_plain, require, require_comparable, types_of
+from sparkcube.runtime.member_binding import dimension_types
 
 Tables = Mapping[str, DataFrame]
 _UNFIT = ("float", "double", "binary", "timestamp", "timestamp_ntz")
-_NOT_A_DATE = "date levels need a date or a timestamp, and this is {}. Convert it with to_date(...)."
 
 
 def bind(loaded: Loaded, facts: Tables, members: Mapping[str, Tables]) -> Layout:
@@ -53,47 +52,6 @@ def bind(loaded: Loaded, facts: Tables, members: Mapping[str, Tables]) -> Layout
     document.raise_problems()
     dimensions = {n: lay_out_dimension(model.dimensions[n], t, model.time_zone) for n, t in member_types.items()}
     return Layout(model, dimensions, {name: binder.lay_out(model, dimensions) for name, binder in binders.items()})
-
-
-def dimension_types(document: Document, dimension: Dimension, tables: Tables) -> dict[str, str]:
-    place = ("dimensions", dimension.name)
-    links: dict[str, Item] = {}
-    joinable = len(tables) == len(dimension.sources)
-    for name, join in dimension.joins.items():
-        for i, (ours, its) in enumerate(join.on):
-            here: Place = (*place, "joins", name, "keys")
-            theirs = Expr(f"{quote(fold(name))}.{quote(its)}", ((name, its),))
-            joinable &= all([has_columns(document, here, e, tables, dimension.name) for e in (ours, theirs)])  # noqa: C419
-            links |= {f"{name} {i} ours": Item(here, ours.sql), f"{name} {i} its": Item(here, theirs.sql)}
-    items = {
-        name: Item(here, attribute.expr.sql)
-        for name, attribute in dimension.attributes.items()
-        if has_columns(document, here := _attribute_place(place, name), attribute.expr, tables, dimension.name)
-    }
-    if not joinable or not set(dimension.identity) <= items.keys():
-        return {}
-    types = types_of(document, joined(dimension, tables, on_anything=True), items | links)
-    for key in (key for key in links if key.endswith(" ours")):
-        require_comparable(document, links[key].place, types.get(key), types.get(key.removesuffix("ours") + "its"))
-    for name, levels in dimension.hierarchies.items():
-        for level in filter(lambda level: level.level, levels):
-            require(
-                document,
-                (*place, "hierarchies", name),
-                types.get(level.attribute),
-                DATE_TYPES.__contains__,
-                _NOT_A_DATE,
-            )
-    return {
-        n: types[n] for n, item in items.items() if require(document, item.place, types.get(n), is_plain, NOT_PLAIN)
-    }
-
-
-def _attribute_place(owner: Place, name: str) -> Place:
-    special = {VALID_FROM: "valid_from", VALID_TO: "valid_to"}.get(name, "key" if name.startswith("#key") else "")
-    if name.startswith("#"):
-        return (*owner, special) if special else owner
-    return (*owner, "attributes", name.partition("#")[0])
 
 
 class _GroupBinder:
@@ -111,7 +69,7 @@ class _GroupBinder:
         self.types: dict[str, str] = {}
         for role in group.roles.values():
             for attribute, type_ in member_types.get(role.dimension, {}).items():
-                self._know(Field(role.name, attribute), type_)
+                self.types |= with_levels(Field(role.name, attribute), type_)
         # Typed NULLs stand in for the joins.
         self.frame = facts.selectExpr("*", *named({alias: f"CAST(NULL AS {t})" for alias, t in self.types.items()}))
 
@@ -120,7 +78,7 @@ class _GroupBinder:
         self._aggregates()
         for place, group, field in self.loaded.dated:
             if group == self.group.name:
-                self._require(place, field.base.alias, DATE_TYPES.__contains__, _NOT_A_DATE)
+                self._require(place, field.base.alias, DATE_TYPES.__contains__, NOT_A_DATE)
         for field in self.names.keyed(self.group.partition_by):
             message = "a {} makes a partition of nearly every value. Use a date level, text or a whole number."
             self._require((*self.place, "partition_by"), field.alias, lambda type_: type_ not in _UNFIT, message)
@@ -131,11 +89,6 @@ class _GroupBinder:
         source_types = {name: columns[name] for name in self.group.columns}
         return lay_out_group(model, model.groups[self.group.name], dimensions, source_types, self.types)
 
-    def _know(self, field: Field, type_: str) -> None:
-        self.types[field.alias] = type_
-        for level in DATE_LEVELS if type_ in DATE_TYPES else ():
-            self.types[field._replace(level=level).alias] = "int" if level == "year" else "date"
-
     def _sound(self, place: Place, expr: Expr) -> bool:
         known = all(field.alias in self.types for field in expr.fields)
         return has_columns(self.document, place, expr, {"": self.facts}, self.group.name) and known
@@ -145,7 +98,7 @@ class _GroupBinder:
 
     def _rows(self) -> None:
         group, place = self.group, self.place
-        exprs = {"@" + name: (_attribute_place(place, name), a.expr) for name, a in group.attributes.items()}
+        exprs = {"@" + name: (attribute_place(place, name), a.expr) for name, a in group.attributes.items()}
         for key, expr in (("filter", group.filter), ("inserted", group.inserted), ("updated", group.updated)):
             exprs |= {key: ((*place, "filter" if key == "filter" else "batch_ids"), expr)} if expr else {}
         for name, role in group.roles.items():
@@ -154,7 +107,7 @@ class _GroupBinder:
         self.types |= types_of(self.document, self.frame, items)
         for name in group.attributes:
             if self._require(exprs["@" + name][0], "@" + name, is_plain, NOT_PLAIN):
-                self._know(Field("", name), self.types["@" + name])
+                self.types |= with_levels(Field("", name), self.types["@" + name])
         self._require((*place, "filter"), "filter", "boolean".__eq__, "a filter is a condition, and this gives {}.")
         for key in ("inserted", "updated"):
             message = (
@@ -167,7 +120,7 @@ class _GroupBinder:
                 if not (to.attribute == VALID_FROM and {ours, theirs} <= set(DATE_TYPES)):
                     require_comparable(self.document, (*place, "dimensions", name), ours, theirs)
                 if to.level:
-                    self._require((*place, "dimensions", name), to.base.alias, DATE_TYPES.__contains__, _NOT_A_DATE)
+                    self._require((*place, "dimensions", name), to.base.alias, DATE_TYPES.__contains__, NOT_A_DATE)
 
     def _aggregates(self) -> None:
         places = {name: (*self.place, "measures", name) for name in self.group.measures}
@@ -225,7 +178,7 @@ def _check_across_groups(document: Document, model: Model, binders: Mapping[str,
             if type_ := binder.types.get("@" + attribute):
                 other, expected = first.setdefault(attribute, (name, type_))
                 message = f"this is {{}} here but {expected} in {other}, so the groups cannot align on it. Cast one."
-                require(document, _attribute_place(binder.place, attribute), type_, expected.__eq__, message)
+                require(document, attribute_place(binder.place, attribute), type_, expected.__eq__, message)
     if document.problems or not model.calculations:
         return
     types = {key: type_ for binder in binders.values() for key, type_ in binder.types.items()}

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,9 +15,9 @@ from sparkcube.display.results import Event
 from sparkcube.errors import SparkCubeError, StoreError
 from sparkcube.lake.cube_table import Draft, Stored
 from sparkcube.lake.dimension_table import StoredDimension
-from sparkcube.lake.session import child_session, doing, explained, settings_of, side_by_side
+from sparkcube.lake.session import child_session, doing, explained, setting, side_by_side
 from sparkcube.lake.sources import Pinned, pin, secrets_of
-from sparkcube.lake.tables import Commit, Table
+from sparkcube.lake.tables import Commit, Table, probe
 from sparkcube.model.layout import DimensionLayout, Layout
 from sparkcube.model.load import Loaded
 from sparkcube.model.locations import dimension_in, in_store
@@ -63,7 +63,7 @@ class Context:
 
     @cached_property
     def _broadcasts(self) -> bool:
-        return settings_of(self.user).get("spark.sql.autoBroadcastJoinThreshold") != "-1"
+        return setting(self.user, "spark.sql.autoBroadcastJoinThreshold") != "-1"
 
     def in_zone(self, time_zone: str) -> "Context":
         return self if time_zone == (self.time_zone or self.model.time_zone) else replace(self, time_zone=time_zone)
@@ -72,7 +72,19 @@ class Context:
         return Table(self.spark, location, self.memory.commits)
 
     def pin(self, source: Source) -> Pinned:
-        return pin(self.user, self.table(source.location), source)
+        return self.pins([source])[0]
+
+    def pins(self, sources: Sequence[Source]) -> list[Pinned]:
+        """In no order of time. A Delta table that is named twice is pinned once."""
+        probed = probe([self.table(source.location) for source in sources if source.format == "delta"])
+
+        def one(i: int) -> tuple[int, Pinned]:
+            location = sources[i].location
+            return i, pin(self.user, self.table(location), sources[i], probed.get(location))
+
+        firsts = [sources.index(source) if source.format == "delta" else i for i, source in enumerate(sources)]
+        pinned = dict(side_by_side(self.spark, one, set(firsts)))
+        return [pinned[i] for i in firsts]
 
     def stored(self, kind: str = "") -> Stored:
         with self.explained(StoreError, f"cannot read the store {self.model.store}"):
@@ -88,10 +100,20 @@ class Context:
         return stored
 
     def dimension(self, table: str) -> StoredDimension:
-        stored = StoredDimension.open(
-            self.table(dimension_in(self.model.store, table)), self.memory.dimensions.get(table)
-        )
-        self.memory.dimensions[table] = stored
+        return self.dimensions([table])[table]
+
+    def dimensions(self, names: Collection[str]) -> dict[str, StoredDimension]:
+        """By the name of their table."""
+        tables = {name: self.table(dimension_in(self.model.store, name)) for name in names}
+        probed = probe(list(tables.values()))
+
+        def one(name: str) -> tuple[str, StoredDimension]:
+            table = tables[name]
+            latest = probed.get(table.location) or table.described()
+            return name, StoredDimension.open(table, latest, self.memory.dimensions.get(name))
+
+        stored = dict(side_by_side(self.spark, one, tables))
+        self.memory.dimensions |= stored
         return stored
 
     def tell(self, kind: str, message: str, done: int = 0, total: int = 0) -> None:

@@ -13,7 +13,7 @@ from sparkcube.compute.star import Members
 from sparkcube.display.results import DimensionStep
 from sparkcube.errors import ProcessError
 from sparkcube.lake.dimension_table import StoredDimension
-from sparkcube.lake.evidence import Evidence, first_that_holds
+from sparkcube.lake.evidence import only_appended
 from sparkcube.lake.fence import Outrun
 from sparkcube.lake.sources import Pinned, identified
 from sparkcube.model.layout import DimensionLayout
@@ -22,11 +22,10 @@ from sparkcube.model.state import DimensionState, Generation, Reading
 from sparkcube.model.words import counted
 from sparkcube.runtime.context import Context
 from sparkcube.runtime.member_checks import Checked, checked_members, require_consistent
+from sparkcube.runtime.member_difference import Difference
 
 ATTEMPTS = 10
 SNAPSHOT_ATTEMPTS = 5
-# Up to this many changed keys pass through the driver, which spares a shuffle of every member.
-FEW_CHANGES = 10_000
 
 
 @dataclass(frozen=True)
@@ -53,14 +52,14 @@ class DimensionRun:
     write: bool
     allow_empty: bool = False
 
-    def process(self, kind: str) -> Processed:
+    def process(self, stored: StoredDimension, kind: str) -> Processed:
         """`kind` is a dimension's process type, or "skip". A rival's commit is no failure: look again."""
         with self.context.explained(ProcessError, f"cannot process the dimension {self.dimension.name}"):
             for _ in range(ATTEMPTS):
                 try:
-                    return self._attempt(self.context.dimension(self.layout.table), kind)
+                    return self._attempt(stored, kind)
                 except Outrun:
-                    continue
+                    stored = self.context.dimension(self.layout.table)
         raise ProcessError(f"other runs keep changing the dimension {self.dimension.name}. Try again later.")
 
     def _attempt(self, stored: StoredDimension, kind: str) -> Processed:
@@ -71,73 +70,63 @@ class DimensionRun:
             return self._finish(stored, cleared, "clear", "back to unprocessed", empty)
         if state.processed and kind not in ("full", "data"):
             self._identify(state)
-            versioned = all(pinned.versioned for pinned in self.pins.values())
-            if versioned and self._readings == state.read and (kind == "add" or not state.edits_wait):
+            if self._versioned and self._readings == state.read and (kind == "add" or not state.edits_wait):
                 return self._finish(stored, state, "skip", "no change")
             if kind in ("skip", "index"):
                 return self._finish(stored, state, "skip", "left as it is, as asked")
             if kind == "default" and time.time() * 1000 - state.processed_ms < self.dimension.interval_minutes * 60_000:
                 return replace(self._finish(stored, state, "skip", "processed within its interval"), resting=True)
         self._settle(state)
-        if state.processed and kind == "add":
-            return self._add(stored)
+        if not state.processed:
+            return self._first(stored)
+        return self._add(stored) if kind == "add" else self._update(stored, kind)
+
+    def _first(self, stored: StoredDimension) -> Processed:
         new = self._checked(self._flat())
         require_consistent(self.dimension, self.layout, new.frame)
-        if not state.processed:
-            reason = f"never processed; {counted(new.members, 'member')}"
-            following = self._following(state, new.members, new.duplicates)
-            return self._finish(
-                stored, following, "full", reason, compute.opened(new.frame, following.number), new.frame
-            )
-        return self._update(stored, new, kind)
+        following = self._following(stored.state, new.members, new.duplicates)
+        reason = f"never processed; {counted(new.members, 'member')}"
+        return self._finish(stored, following, "full", reason, compute.opened(new.frame, following.number), new.frame)
 
-    def _update(self, stored: StoredDimension, new: Checked, kind: str) -> Processed:
+    def _update(self, stored: StoredDimension, kind: str) -> Processed:
         state, name = stored.state, self.dimension.name
+        new, found = self._compared(stored, kind)
+        require_consistent(self.dimension, self.layout, new.frame)
         if state.members and not new.members and not self.allow_empty:
             raise ProcessError(
                 f"the source of the dimension {name} has no rows, where it had {state.members:,}. The cube is "
                 "unchanged. If that is intended, pass --allow-empty, or allow_empty=True."
             )
-        keys = compute.identity_of(self.dimension, self.layout)
-        rigid = {n: self.layout.columns[n] for n, a in self.dimension.attributes.items() if a.rigid and kind != "full"}
-        member = compute.key_text([f"old.{key}" for key in keys])
-        both = "old IS NOT NULL AND new IS NOT NULL"
-        versions, present, untouched = stored.versions(), new.frame, None
-        few = compute.changed_keys(stored.members(state.number), present, keys).limit(FEW_CHANGES + 1).toArrow()
-        if len(few) <= FEW_CHANGES:
-            changed = F.broadcast(self.context.spark.createDataFrame(few, present.select(*keys).schema))
-            untouched = compute.with_keys(versions, changed, "left_anti")
-            versions, present = compute.with_keys(versions, changed), compute.with_keys(present, changed)
-        added, deleted, edited, *moved = (
-            compute.compared(versions.where("_to IS NULL"), present, keys, present.columns)
-            .where("NOT same")
-            .selectExpr(
-                "count_if(old IS NULL)",
-                "count_if(new IS NULL)",
-                f"count_if({both})",
-                *(f"min({member}) FILTER (WHERE {both} AND NOT old.{c} <=> new.{c})" for c in rigid.values()),
+        for attribute, key in found.moved.items():
+            raise ProcessError(
+                f"{name}.{attribute} is rigid, but it changed for the member {key}. Mend the source, or accept "
+                "the change by processing the dimension with the type 'full'. The cube is unchanged."
             )
-            .collect()[0]
-        )
-        for attribute, key in zip(rigid, moved, strict=True):
-            if key is not None:
-                raise ProcessError(
-                    f"{name}.{attribute} is rigid, but it changed for the member {key}. Mend the source, or accept "
-                    "the change by processing the dimension with the type 'full'. The cube is unchanged."
-                )
-        action = "full" if kind == "full" else "update"
-        if not (added or deleted or edited):
+        if not (found.added or found.edited or found.deleted):
             same = replace(state, read=self._readings, edits_wait=False)
             return self._finish(stored, same, "full" if kind == "full" else "skip", "no change in what the model reads")
         following = self._following(state, new.members, new.duplicates)
-        versions = compute.next_versions(versions, present, keys, following.number)
-        versions = versions if untouched is None else versions.unionByName(untouched)
-        reason = f"{added:,} added, {edited:,} edited, {deleted:,} deleted"
-        return self._finish(stored, following, action, reason, versions, new.frame)
+        versions = found.applied(stored.versions(), new.frame, following.number)
+        reason = f"{found.added:,} added, {found.edited:,} edited, {found.deleted:,} deleted"
+        return self._finish(stored, following, "full" if kind == "full" else "update", reason, versions, new.frame)
+
+    def _compared(self, stored: StoredDimension, kind: str) -> tuple[Checked, Difference]:
+        """The source's members, and how they differ from the stored ones."""
+        state, rows, old = stored.state, self._flat(), stored.members(stored.state.number)
+        keys = compute.identity_of(self.dimension, self.layout)
+        rigid = {n: self.layout.columns[n] for n, a in self.dimension.attributes.items() if a.rigid and kind != "full"}
+        if self._versioned and not state.duplicates:
+            # The comparison also shows repeated keys, and with none the members need no check of their own.
+            single = rows.selectExpr("*", "1 AS _copies")
+            found = Difference.of(old, single, keys, rigid)
+            if not found.repeated:
+                return Checked(single, state.members + found.added - found.deleted, 0), found
+        new = self._checked(rows)
+        return new, Difference.of(old, new.frame, keys, rigid)
 
     def _add(self, stored: StoredDimension) -> Processed:
         state, current = stored.state, stored.members(stored.state.number)
-        appended, only_appended = self._appended(state)
+        appended = only_appended(self.pins[""], state.read.get(""))
         rows = self._flat(appended)
         key = self.layout.columns[self.dimension.key[0]]
         if appended is None and self.dimension.rising_key:
@@ -148,7 +137,8 @@ class DimensionRun:
         everyone = current.unionByName(new.frame)
         if new.members:
             require_consistent(self.dimension, self.layout, everyone)
-        waits = state.edits_wait or not only_appended or rows.count() > new.members
+        outer_same = all(p.versioned and p.reading == state.read.get(name) for name, p in self.pins.items() if name)
+        waits = state.edits_wait or appended is None or not outer_same or rows.count() > new.members
         if not new.members:
             return self._finish(stored, replace(state, read=self._readings, edits_wait=waits), "skip", "no new members")
         following = self._following(state, state.members + new.members, state.duplicates + new.duplicates)
@@ -156,31 +146,9 @@ class DimensionRun:
         versions = compute.opened(new.frame, following.number)
         return self._finish(stored, replace(following, edits_wait=waits), "add", reason, versions, everyone)
 
-    def _appended(self, state: DimensionState) -> tuple[DataFrame | None, bool]:
-        """The key table's new rows where its log shows them, and whether they are all that changed."""
-        pinned, before = self.pins[""], state.read.get("")
-        if (
-            not before
-            or before.version is None
-            or before.table_id != pinned.reading.table_id
-            or self.dimension.source.pushed
-        ):
-            return None, False
-        outer_same = all(p.versioned and p.reading == state.read.get(name) for name, p in self.pins.items() if name)
-        if before == pinned.reading:
-            return pinned.frame.where("false"), outer_same
-
-        def use(evidence: Evidence) -> tuple[DataFrame | None, bool]:
-            if not evidence.complete or evidence.has_losses or evidence.doubtful is not None:
-                return None, False
-            return pinned.frame.where("false") if evidence.rows is None else evidence.rows.drop("_sign"), outer_same
-
-        columns = [column.lower() for column in pinned.frame.columns]
-        return (
-            first_that_holds(pinned, before, columns, use)
-            if before.version < (pinned.reading.version or 0)
-            else (None, False)
-        )
+    @property
+    def _versioned(self) -> bool:
+        return all(pinned.versioned for pinned in self.pins.values())
 
     @property
     def _readings(self) -> dict[str, Reading]:
@@ -195,10 +163,10 @@ class DimensionRun:
         If they keep moving, the last round stands; its order still puts outer tables no earlier than the key table.
         """
         for _ in range(SNAPSHOT_ATTEMPTS):
-            again = {name: self.context.pin(source) for name, source in self.dimension.sources.items()}
-            if all(again[name].reading.version == pinned.reading.version for name, pinned in self.pins.items()):
+            again = self.context.pins([pinned.source for pinned in self.pins.values()])
+            if [p.reading.version for p in again] == [p.reading.version for p in self.pins.values()]:
                 break
-            self.pins = again
+            self.pins = {name: self.context.pin(source) for name, source in self.dimension.sources.items()}
         self._identify(state)
 
     def _flat(self, key_table: DataFrame | None = None) -> DataFrame:
@@ -206,7 +174,7 @@ class DimensionRun:
         return compute.flatten(self.dimension, self.layout, tables if key_table is None else tables | {"": key_table})
 
     def _checked(self, rows: DataFrame) -> Checked:
-        return checked_members(self.dimension, self.layout, rows, pinned=all(p.versioned for p in self.pins.values()))
+        return checked_members(self.dimension, self.layout, rows, pinned=self._versioned)
 
     def _following(self, state: DimensionState, members: int, duplicates: int) -> DimensionState:
         number = state.number + 1

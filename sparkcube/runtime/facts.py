@@ -42,7 +42,7 @@ class Facts:
     evidence: dict[Reading, Evidence] = field(default_factory=dict)
     """Of what changed since each reading."""
     gained: dict[Reading, int] = field(default_factory=dict)
-    """How many rows that evidence has, where they are all new."""
+    """How many rows that evidence has, where they are all new and in a few files."""
     earlier: Mapping[str, Members] = field(default_factory=dict)
     """The members that the stored cells were built from."""
     member_changes: Sequence[MemberChange] = ()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame
 
+from sparkcube.compute.frames import if_few
 from sparkcube.compute.impact import MemberChange, awaiting, differing_keys, using_edited
 from sparkcube.compute.star import Members, Star
 from sparkcube.lake.cube_table import Draft
@@ -66,6 +67,7 @@ def member_changes(context: Context, old: CubeState, star: Star, processed: Mapp
             sides = replace(members, frame=only[0]), replace(now.members, frame=only[1])
         own = sorted(f for f in fields if f.role == role.name)
         keys = differing_keys(role, own, *sides)
+        keys = if_few(keys) or keys
         edited, added = keys.selectExpr("count_if(_edited)", "count_if(NOT _edited)").collect()[0]
         if edited or added:
             out.changes.append(MemberChange(role, own, members, now.members, keys, edited, added))

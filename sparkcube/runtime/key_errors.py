@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from pyspark.sql import DataFrame
 
-from sparkcube.compute.frames import aggregate, union
+from sparkcube.compute.frames import aggregate, union, values_table
 from sparkcube.compute.members import identity_of, key_text
 from sparkcube.compute.star import key_error
 from sparkcube.display.results import KeyErrorCount
@@ -85,10 +85,8 @@ def table(context: Context, stored: Stored) -> DataFrame:
         )
     ]
     for name, group in state.groups.items():
-        if labels := ", ".join(f"({p.id}L, {literal(p.label)})" for p in group.partitions.values() if p.errors):
-            rows = stored.layer(ERRORS, name).join(
-                spark.sql(f"SELECT * FROM VALUES {labels} AS t(_partition, label)"), "_partition"
-            )
+        if labels := [(f"{p.id}L", literal(p.label)) for p in group.partitions.values() if p.errors]:
+            rows = stored.layer(ERRORS, name).join(values_table(spark, ["_partition", "label"], labels), "_partition")
             key = "IF(_key = '[null]', NULL, array_join(from_json(_key, 'array<string>'), ', ', 'NULL')) AS key"
             columns = ["_role AS dimension", key, "label AS partition", "_rows AS rows", "_kind AS kind"]
             parts.append(rows.selectExpr(*columns, f"{literal(name)} AS measure_group"))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 
 from sparkcube.compute import members as compute
-from sparkcube.compute.frames import aggregate
 from sparkcube.compute.star import Members, target
 from sparkcube.errors import ProcessError
 from sparkcube.model.layout import DimensionLayout
@@ -25,8 +24,7 @@ class Checked:
 def checked_members(dimension: Dimension, layout: DimensionLayout, rows: DataFrame, *, pinned: bool) -> Checked:
     """Apply the rule for duplicate keys. Rows that differ only in columns that the model does not read are one."""
     keys, rule = compute.identity_of(dimension, layout), dimension.duplicate_key
-    by_key = aggregate(rows, keys, {"_n": "count(*)"})
-    members, repeated = by_key.selectExpr("count(*)", "count_if(_n > 1)").collect()[0]
+    members, repeated = compute.key_counts(rows, keys).collect()[0]
     frame, duplicates = rows.selectExpr("*", "1 AS _copies"), 0
     if repeated or not pinned:
         frame = compute.one_per_key(rows, keys)

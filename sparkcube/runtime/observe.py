@@ -84,7 +84,7 @@ class Observer:
                 # The same version under another time is a copy of the table, which need not have the same rows.
                 evidence = Evidence(Story(), complete=before.committed_ms == now.committed_ms)
         self.facts.evidence[before] = evidence
-        if not evidence.has_losses and not self.held:
+        if evidence.small and not evidence.has_losses and not self.held:
             self.facts.gained[before] = sum(changes.total(own).rows for own in net.values())
         discovers = before == self.recorded.read
         new = {id_: own for id_, own in net.items() if discovers and id_ not in self.recorded.partitions}

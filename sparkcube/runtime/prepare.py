@@ -72,16 +72,9 @@ def prepare(
         return _without_sources(context, request, draft)
     with context.stage("pin the sources"):
         pins, member_pins, layout = _pin(context, request, draft)
-
-    def process(name: str) -> tuple[str, Processed]:
-        run = DimensionRun(
-            context, model.dimensions[name], layout.dimensions[name], member_pins[name], write, request.allow_empty
-        )
-        return name, run.process("update" if name in awake else request.dimensions)
-
     context.tell("dimension", "looking at the dimensions")
     with context.stage("process the dimensions"):
-        processed = dict(side_by_side(context.spark, process, member_pins))
+        processed = _process_dimensions(context, request, layout, member_pins, write, awake)
     context.tell("observing", "finding what changed")
     members, facts = {name: each.members for name, each in processed.items()}, {}
     for name, group in model.groups.items():
@@ -89,21 +82,43 @@ def prepare(
         facts[name] = Facts(Star(layout, name, members), cache(pinned))
     with context.stage("find what changed"), context.explained(ProcessError, f"cannot plan {model.name}"):
         observed = {name: observe_group(context, request, draft, own, processed) for name, own in facts.items()}
-    generations, old = {name: each.generation for name, each in processed.items()}, draft.state
-    earlier = {*old.retired, *(generation.table for generation in old.dimensions.values())} if old else set()
-    state = CubeState(layout, generations, {}, tuple(sorted(earlier - {g.table for g in generations.values()})))
-    versions = {
-        f"{name}.{join}".rstrip("."): r.version for name, p in processed.items() for join, r in p.state.read.items()
-    }
-    versions |= {name: pinned.reading.version for name, pinned in pins.items()}
-    return Prepared(request, draft, *schedule.opened(state, old, observed, request), facts, processed, versions)
+    opening, tasks = schedule.opened(_new_state(layout, processed, draft.state), draft.state, observed, request)
+    return Prepared(request, draft, opening, tasks, facts, processed, _versions(pins, processed))
 
 
 def pin_dimensions(context: Context, dimensions: Collection[Dimension]) -> MemberPins:
-    def pin(dimension: Dimension) -> tuple[str, dict[str, Pinned]]:
-        return dimension.name, {name: context.pin(source) for name, source in dimension.sources.items()}
+    pins = iter(context.pins([source for dimension in dimensions for source in dimension.sources.values()]))
+    return {dimension.name: {join: next(pins) for join in dimension.sources} for dimension in dimensions}
 
-    return dict(side_by_side(context.spark, pin, dimensions))
+
+def _process_dimensions(
+    context: Context, request: Request, layout: Layout, pins: MemberPins, write: bool, awake: Collection[str]
+) -> dict[str, Processed]:
+    with context.explained(ProcessError, "cannot read the stored dimensions"):
+        stored = context.dimensions([layout.dimensions[name].table for name in pins])
+
+    def process(name: str) -> tuple[str, Processed]:
+        dimension, own = context.model.dimensions[name], layout.dimensions[name]
+        run = DimensionRun(context, dimension, own, pins[name], write, request.allow_empty)
+        return name, run.process(stored[own.table], "update" if name in awake else request.dimensions)
+
+    return dict(side_by_side(context.spark, process, pins))
+
+
+def _new_state(layout: Layout, processed: Mapping[str, Processed], old: CubeState | None) -> CubeState:
+    """The new model and members, still with no partitions."""
+    generations = {name: each.generation for name, each in processed.items()}
+    earlier = {*old.retired, *(generation.table for generation in old.dimensions.values())} if old else set()
+    return CubeState(layout, generations, {}, tuple(sorted(earlier - {g.table for g in generations.values()})))
+
+
+def _versions(pins: Mapping[str, Pinned], processed: Mapping[str, Processed]) -> dict[str, int | None]:
+    versions = {
+        f"{name}.{join}".rstrip("."): reading.version
+        for name, each in processed.items()
+        for join, reading in each.state.read.items()
+    }
+    return versions | {name: pinned.reading.version for name, pinned in pins.items()}
 
 
 def _pin_facts(context: Context, draft: Draft, group: MeasureGroup) -> Pinned:

@@ -1,18 +1,14 @@
 """A run: plan, compute and commit batch by batch, and plan again when another run commits first."""
 
-import time
-import uuid
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from pyspark.sql import DataFrame
 
 from sparkcube.compute.tally import SOURCE_MOVED
-from sparkcube.display.results import Run, Step
-from sparkcube.errors import ProcessError, SourceError, SparkCubeError, UsageError
-from sparkcube.lake import history
+from sparkcube.display.results import Run
+from sparkcube.errors import ProcessError, SourceError, SparkCubeError
 from sparkcube.lake.cube_table import Draft
 from sparkcube.lake.fence import Outrun
 from sparkcube.lake.session import SPARK_ERRORS, cause
@@ -24,13 +20,13 @@ from sparkcube.planning.request import Request
 from sparkcube.planning.schedule import Task
 from sparkcube.runtime import key_errors
 from sparkcube.runtime.build import GroupBatch
-from sparkcube.runtime.context import Context, log
+from sparkcube.runtime.context import Context
 from sparkcube.runtime.key_errors import MembersMissing
 from sparkcube.runtime.prepare import Prepared, prepare
+from sparkcube.runtime.record import Recorder
 
 MOST_LOSSES = 50
 MOST_REPINS = 2
-STEPS_IN_STATE = 200
 _VERSION_GONE = ("FILE_NOT_EXIST", "FILE_NOT_FOUND", "TIME_TRAVEL", "VERSION_NOT_FOUND", "TRUNCATED_TRANSACTION_LOG")
 
 
@@ -40,18 +36,10 @@ class _PinAgain(Exception):
 
 class Runner:
     def __init__(self, context: Context, request: Request) -> None:
-        self.context, self.request, self._clock = context, request, time.monotonic()
-        whole = request.type in ("default", "full", "add") and not request.limited
-        self.run = Run(context.model.name, uuid.uuid4().hex[:16], datetime.now(UTC), type=request.type, whole=whole)
-        self._steps: list[Step] = []
-        self._done: dict[tuple[str, str], Step] = {}
-        self._landed: dict[tuple[str, str], Step] = {}
-        """Those of the done steps that are published, and so cannot be lost to a rival."""
-        self._failed: dict[tuple[str, str], str] = {}
+        self.context, self.request, self.recorder = context, request, Recorder(context, request)
         self._awake: set[str] = set()
         self._repins = 0
         self._whole_numbers = True
-        self._inherited: list[history.Record] = []
 
     def process(self) -> Run:
         """The record of the run, which is also stored and, if it fails, put on the error."""
@@ -62,13 +50,11 @@ class Runner:
                     replace(self.request, type="index", lazy=False, dimensions="skip", through_batch=None)
                 )
         except (Exception, KeyboardInterrupt) as error:
-            message = str(error) if isinstance(error, SparkCubeError) else f"stopped by {type(error).__name__}"
-            self._store(replace(self._record("failed", message), refused=isinstance(error, UsageError)))
+            run = self.recorder.close(error)
             if isinstance(error, SparkCubeError):
-                error.run = self.run
+                error.run = run
             raise
-        self._store(self._record("succeeded"))
-        return self.run
+        return self.recorder.close()
 
     def _until_committed(self, request: Request) -> None:
         for _ in range(MOST_LOSSES):
@@ -88,13 +74,13 @@ class Runner:
 
     def _attempt(self, request: Request) -> None:
         prepared = prepare(self.context, request, write=True, awake=self._awake)
-        self._note(prepared)
+        self.recorder.planned(prepared)
         due = sum(task.due for task in prepared.tasks)
         self.context.tell("planned", f"{due:,} of {len(prepared.tasks):,} partitions need work", 0, due)
         if due or prepared.draft.continues or prepared.opening != prepared.draft.state:
             self._execute(prepared, due)
         else:
-            self._published(prepared, prepared.draft)
+            self.recorder.published(prepared, prepared.draft)
 
     def _execute(self, prepared: Prepared, due: int) -> None:
         context, request, draft, state = self.context, prepared.request, prepared.draft, prepared.opening
@@ -106,15 +92,15 @@ class Runner:
                 with context.stage(name):
                     draft = self._commit(prepared, draft, state, batch, last=number == len(batches) and not errors)
             except (ProcessError, SourceError) as error:
-                self._failed |= {(task.group, task.built.label): str(error) for task in batch}
+                self.recorder.failed(batch, error)
                 errors.append(error)
                 if request.keep_going:
                     continue
                 break
             state, done = draft.state or state, done + len(batch)
-            self._finished(batch)
+            self.recorder.finished(batch)
             if not draft.continues:
-                self._published(prepared, draft)
+                self.recorder.published(prepared, draft)
             context.tell("committed", f"{'staged' if draft.continues else 'published'} {name}", done, due)
         if errors and len(batches) > 1:
             kept = f"{done:,} of {due:,} partitions are done and kept; the next run goes on from them."
@@ -124,7 +110,7 @@ class Runner:
 
     def _commit(self, prepared: Prepared, draft: Draft, state: CubeState, batch: Sequence[Task], last: bool) -> Draft:
         context = self.context
-        following = replace(schedule.after(state, batch), run=self._carried_record(batch))
+        following = replace(schedule.after(state, batch), run=self.recorder.carried(batch))
         publish = last or (prepared.request.publish_each_batch and not following.blocked)
         if not publish and context.stored().head.token != draft.cube.head.token:
             raise Outrun  # what is staged from here could never be published
@@ -166,68 +152,3 @@ class Runner:
             return SOURCE_MOVED in failure
         pins = [facts.pinned() for facts in prepared.facts.values()]
         return any(not p.versioned or self.context.pin(p.source).reading.version != p.reading.version for p in pins)
-
-    def _note(self, prepared: Prepared) -> None:
-        plan, draft = prepared.plan, prepared.draft
-        self._steps, self._failed = plan.steps, {}
-        if not draft.continues:
-            self._done = dict(self._landed)
-        earlier = {step.dimension: step for step in self.run.dimensions}
-        dimensions = [earlier.get(s.dimension, s) if s.action == "skip" else s for s in plan.dimensions]
-        self.run = replace(self.run, dimensions=dimensions, versions=self.run.versions | plan.versions)
-        # A run that was killed left its record only in its commits.
-        carried = [stored.state.run for stored in (draft.cube, draft.staging) if stored.state and stored.state.run]
-        self._inherited += [r for r in carried if r["id"] not in (self.run.id, self.context.memory.recorded_run)]
-
-    def _finished(self, batch: Sequence[Task]) -> None:
-        keys = {(task.group, task.built.label) for task in batch}
-        for step in self._steps:
-            key = (step.measure_group, step.partition)
-            if key in keys and not (step.action == "index" and key in self._done):
-                self._done[key] = step
-
-    def _published(self, prepared: Prepared, draft: Draft) -> None:
-        self._landed = dict(self._done)
-        duplicates = {name: each.state.duplicates for name, each in prepared.dimensions.items()}
-        totals = key_errors.totals(draft.cube.built, duplicates)
-        self.run = replace(self.run, key_errors=totals, generation=draft.cube.head.generation)
-
-    def _record(self, status: str, error: str | None = None) -> Run:
-        steps, listed = [], {(step.measure_group, step.partition) for step in self._steps}
-        for step in self._steps:
-            key = (step.measure_group, step.partition)
-            undone = step.action != "skip" and (key not in self._done or key in self._failed)
-            steps.append(
-                replace(step, error=self._failed.get(key, "not reached")) if undone else self._done.get(key, step)
-            )
-        steps += [step for key, step in self._done.items() if key not in listed]
-        return replace(
-            self.run,
-            status=status,
-            error=error,
-            steps=steps,
-            skipped=sum(step.action == "skip" for step in steps),
-            seconds=round(time.monotonic() - self._clock, 3),
-            timings=dict(self.context.timings),
-        )
-
-    def _carried_record(self, batch: Sequence[Task]) -> dict[str, object]:
-        """What `history` shows of this run if it is killed after this batch."""
-        keys = {(task.group, task.built.label) for task in batch} | self._done.keys()
-        steps = [step for step in self._steps if (step.measure_group, step.partition) in keys]
-        return replace(self._record("interrupted"), steps=steps[:STEPS_IN_STATE]).as_dict()
-
-    def _store(self, run: Run) -> None:
-        self.run, context = run, self.context
-        record = replace(run, steps=[step for step in run.steps if step.action != "skip"]).as_dict()
-        try:
-            with context.explained(ProcessError, "the run could not be added to the history"):
-                history.append(history.history_table(context.spark, context.model), [*self._inherited, record])
-        except SparkCubeError as error:
-            # The cube is as the run left it, so this must not turn a success into a failure or hide the real error.
-            log.warning("%s", error)
-        else:
-            if run.generation is not None and any(
-                s.state and s.state.run.get("id") == run.id for s in context.memory.cubes.values()
-            ):
-                context.memory.recorded_run = run.id

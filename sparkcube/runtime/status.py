@@ -1,5 +1,6 @@
 """The state of a cube beside that of its sources, and the runs that led to it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -10,9 +11,11 @@ from sparkcube.lake import history
 from sparkcube.model.state import CubeState, Partition, adapter
 from sparkcube.planning import labels
 from sparkcube.planning.request import Request
+from sparkcube.planning.schedule import Task
 from sparkcube.querying.routing import gaps
 from sparkcube.runtime import key_errors
 from sparkcube.runtime.context import Context
+from sparkcube.runtime.dimensions import Processed
 from sparkcube.runtime.prepare import Prepared, prepare
 
 
@@ -29,12 +32,48 @@ def status(context: Context) -> Status:
         prepared = None
         notes.append(f"The sources could not be compared with the cube: {error}")
     state = stored.state
+    partitions = _partitions(state, prepared.tasks if prepared else [])
+    processed = prepared.dimensions if prepared else {}
+    duplicates = {name: each.stored.state.duplicates for name, each in processed.items()}
+    if prepared and prepared.draft.resumed(None).continues:
+        notes.append("An unfinished run has staged batches, which the next run takes up.")
+    missing = gaps(state, state.groups) if state else []
+    stale = not state or not prepared or any(p.stale for p in partitions)
+    return Status(
+        cube=context.model.name,
+        generation=stored.head.generation if state else None,
+        published=datetime.fromtimestamp(stored.head.committed_ms / 1000, UTC) if state else None,
+        complete=bool(state) and not missing,
+        stale=stale,
+        stale_since=_stale_since(context, prepared) if stale and state else None,
+        partitions=partitions,
+        dimensions=[_dimension(name, each) for name, each in processed.items()],
+        key_errors=key_errors.totals(state, duplicates) if state else [],
+        notes=missing + notes,
+    )
+
+
+def runs(context: Context, most: int) -> History:
+    carried = context.draft().runs
+    with context.explained(StoreError, "cannot read the history"):
+        records = history.read(history.history_table(context.spark, context.model), most, carried)
+    return History(adapter(Run).validate_python(record) for record in records)
+
+
+def _dimension(name: str, processed: Processed) -> DimensionStatus:
+    state, stale = processed.stored.state, processed.step.action != "skip"
+    word = "processed" if state.processed else "unprocessed"
+    return DimensionStatus(name, word, state.members, stale, edits_wait=state.edits_wait and stale)
+
+
+def _partitions(state: CubeState | None, tasks: Sequence[Task]) -> list[PartitionStatus]:
+    """As stored, and as a run would find them."""
     partitions = {
         (name, p.id): _partition(state, name, p)
         for name, group in (state.groups.items() if state else ())
         for p in group.partitions.values()
     }
-    for task in prepared.tasks if prepared else ():
+    for task in tasks:
         key = (task.group, task.built.id)
         own = partitions.get(key, PartitionStatus(task.group, task.built.label, "unprocessed"))
         stale = task.due and (task.work.action != "index" or task.binding)
@@ -45,43 +84,7 @@ def status(context: Context) -> Status:
             inserted_batch_id=task.found.inserted,
             updated_batch_id=task.found.updated,
         )
-    processed = prepared.dimensions if prepared else {}
-    dimensions = [
-        DimensionStatus(
-            name,
-            "processed" if each.stored.state.processed else "unprocessed",
-            each.stored.state.members,
-            stale=each.step.action != "skip",
-            edits_wait=each.stored.state.edits_wait and each.step.action != "skip",
-        )
-        for name, each in processed.items()
-    ]
-    if prepared and prepared.draft.resumed(None).continues:
-        notes.append("An unfinished run has staged batches, which the next run takes up.")
-    missing = gaps(state, state.groups) if state else []
-    stale = not state or not prepared or any(p.stale for p in partitions.values())
-    return Status(
-        cube=context.model.name,
-        generation=stored.head.generation if state else None,
-        published=datetime.fromtimestamp(stored.head.committed_ms / 1000, UTC) if state else None,
-        complete=bool(state) and not missing,
-        stale=stale,
-        stale_since=_stale_since(context, prepared) if stale and state else None,
-        partitions=sorted(partitions.values(), key=lambda p: (p.measure_group, labels.in_order(p.partition))),
-        dimensions=dimensions,
-        key_errors=key_errors.totals(state, {n: each.stored.state.duplicates for n, each in processed.items()})
-        if state
-        else [],
-        notes=missing + notes,
-    )
-
-
-def runs(context: Context, most: int) -> History:
-    draft = context.draft()
-    carried = [stored.state.run for stored in (draft.cube, draft.staging) if stored.state and stored.state.run]
-    with context.explained(StoreError, "cannot read the history"):
-        records = history.read(history.history_table(context.spark, context.model), most, carried)
-    return History(adapter(Run).validate_python(record) for record in records)
+    return sorted(partitions.values(), key=lambda p: (p.measure_group, labels.in_order(p.partition)))
 
 
 def _partition(state: CubeState | None, group: str, p: Partition) -> PartitionStatus:

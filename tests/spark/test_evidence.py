@@ -5,6 +5,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from sparkcube import ProcessError, SourceError
+from sparkcube.lake import evidence
 from tests.shop import APR, BATCH_IDS, FEB, JAN, MAR, MAY, ORDER_COLUMNS, actions, at, order, reasons
 
 with_and_without_ids = pytest.mark.parametrize("ids", [{}, BATCH_IDS], ids=["no ids", "batch ids"])
@@ -261,3 +262,28 @@ def test_a_run_pins_again_when_its_files_are_vacuumed_under_it(shop):
     run = shop.process(progress=at("planned", rewrite))
 
     assert (actions(run), shop.total()) == ({"2026-01": "full"}, 10)
+
+
+def test_a_source_with_no_versions_that_empties_after_the_plan_leaves_the_cube_whole(shop):
+    shop.insert(order(JAN, 10), order(FEB, 5))
+    shop.sql(f"CREATE OR REPLACE VIEW reloaded_orders AS SELECT * FROM {shop.orders}")
+    shop.group["source"] = "reloaded_orders"
+    shop.process()
+
+    with pytest.raises(ProcessError, match="has no rows to count"):
+        shop.cube.process("full", progress=at("planned", lambda: shop.sql(f"DELETE FROM {shop.orders}")))
+
+    assert shop.ask() == {"2026-01": 10, "2026-02": 5}
+
+
+def test_too_many_new_commits_are_found_by_a_scan(shop, monkeypatch):
+    monkeypatch.setattr(evidence, "MOST_COMMITS", 1)
+    shop.insert(order(JAN, 10), order(FEB, 5, id=1), order(FEB, 2))
+    shop.cube.process()
+    shop.insert(order(MAR, 1))
+    shop.sql(f"DELETE FROM {shop.orders} WHERE id = 1")
+
+    run = shop.process()
+
+    assert actions(run) == {"2026-01": "skip", "2026-02": "full", "2026-03": "full"}
+    assert "over 1 new commits" in reasons(run)["2026-02"]

@@ -10,3 +10,11 @@ def test_a_short_random_history(spark, tmp_path, seed):
     history.run(4)
 
     assert history.seen["skip"] and history.seen["full"]
+
+
+def test_a_random_history_of_members_and_appends_moves_facts(spark, tmp_path):
+    history = History(spark, tmp_path, 0b001000)
+
+    history.run(4, ["append", "by_delta_rs", "move_store", "edit_city", "add_store"])
+
+    assert history.seen["update"] and history.done["by_delta_rs"]

@@ -1,10 +1,17 @@
 """The paths that only large batches take must give the same cells."""
 
-import pytest
+import shutil
 
-from sparkcube.compute import rollup, star
-from sparkcube.runtime import build
-from tests.shop import actions, rows
+import pyarrow
+import pytest
+from deltalake import write_deltalake
+
+from sparkcube.compute import frames, rollup, star
+from sparkcube.compute.members import key_counts
+from sparkcube.lake.tables import Table, probe
+from sparkcube.model.parts import Location
+from sparkcube.runtime import build, jobs
+from tests.shop import FEB, JAN, MAR, actions, order, rows
 
 SUMS = {"revenue": "sum(price * (1 - discount) + 0.5) FILTER (WHERE id % 3 > 0)", "mean": "avg(price)", "n": "count(*)"}
 
@@ -55,3 +62,53 @@ def test_whole_numbers_codes_parents_and_picked_members(shop, monkeypatch, aggre
         plain = shop.sql(f"SELECT {', '.join([*map(members.get, by), *SUMS.values()])} FROM {joined} GROUP BY ALL")
         assert shop.cube.explain(list(SUMS), by).aggregation is not None
         assert set(rows(shop.cube.query(list(SUMS), by))) == set(rows(plain))
+
+
+@pytest.mark.parametrize("few", [0, 10_000], ids=["through shuffles", "through the driver"])
+def test_edited_members_move_their_facts(shop, monkeypatch, few):
+    for module in (frames, jobs):
+        monkeypatch.setattr(module, "FEW_ROWS", few)
+    monkeypatch.setattr(star, "MANY_MEMBERS", 0)
+    # Keys on both sides of zero and of a word of 64, which the check for repeats packs them in.
+    shop.with_stores(*((key, "North", "") for key in range(-130, 130)))
+    shop.insert(order(JAN, 10, store=-64), order(JAN, 7, store=63), order(FEB, 5, store=500), order(MAR, 1, store=0))
+    assert shop.process().dimensions[0].members == 260
+    shop.write(
+        "stores",
+        [(key, "South" if key == -64 else "North", "") for key in (*range(-130, 129), 500, 501)],
+        mode="overwrite",
+    )
+
+    run = shop.process()
+
+    assert actions(run) == {"2026-01": "update", "2026-02": "update", "2026-03": "skip"}
+    assert (run.dimensions[0].reason, run.dimensions[0].members) == ("2 added, 1 edited, 1 deleted", 261)
+
+
+def test_whole_number_keys_are_counted_exactly(spark):
+    keys = [-(2**63), -65, -64, -1, 0, 31, 32, 63, 64, 2**63 - 1]
+    for type_, some in (("bigint", keys), ("int", keys[1:-1]), ("tinyint", keys[1:-1]), ("int", [])):
+        for extra in ([], some[:1]):
+            frame = spark.createDataFrame([(key,) for key in (*some, *extra)], f"k {type_}")
+            assert rows(key_counts(frame, ["k"])) == [(len(some), bool(extra))]
+
+
+def test_one_look_finds_the_tables_that_moved_little(shop):
+    seen = {}
+    tables = [Table(shop.spark, Location(str(shop.folder / f"t{i}{' ü' * (i == 1)}"), True), seen) for i in range(4)]
+
+    def commit(i):
+        write_deltalake(tables[i].location.name, pyarrow.table({"n": [i]}), mode="append")
+
+    for i, table in enumerate(tables):
+        commit(i)
+        assert table.latest().version == 0
+    shutil.rmtree(tables[3].location.name)
+    for i in (1, 2, 2, 3):
+        commit(i)
+
+    assert {location: c.version for location, c in probe(tables).items()} == {
+        tables[0].location: 0,
+        tables[1].location: 1,
+    }
+    assert [table.latest().version for table in tables] == [0, 1, 2, 0]
