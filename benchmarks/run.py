@@ -28,6 +28,7 @@ from benchmarks.workload import (
 )
 
 ROWS = ["build", "query", "add", "no-op", "correct", "edit", "history", "rows", "wide", "others"]
+WARM_ADDS = 10  # the times of both sides still fall after three
 LAST_MONTH, OLD_MONTH = "1998-07", "1995-03"
 
 
@@ -83,10 +84,10 @@ class Benchmark:
     def __init__(self, spark, data, scale, scratch):
         self.spark, self.data, self.scale, self.scratch, self.copies = spark, data, scale, scratch, itertools.count()
         self.lake = self.new_lake(scale)
-        # Warm the session on both sides' code paths.
-        small = self.new_lake(0.01)
+        # Warm the session on both sides' code paths, with a tenth of the rows.
+        small = self.new_lake(round(scale / 10, 6))
         cube = self.built(small)
-        for _ in range(3):
+        for _ in range(WARM_ADDS):
             small.append_day()
             cube.process()
             small.native(NARROW, MEASURES, month=LAST_MONTH)

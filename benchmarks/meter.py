@@ -1,0 +1,56 @@
+"""What a run costs beyond its seconds: task time, shuffle, and the driver's memory."""
+
+import re
+import resource
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import sparkcube
+from sparkcube.lake.local import SETTINGS
+
+MB = 2**20
+JAVA_OPTIONS = "spark.driver.extraJavaOptions"
+
+
+@dataclass(frozen=True)
+class Cost:
+    task_seconds: float
+    shuffled: int
+    heap_mb: int
+    """The most that any collection left, which includes garbage that it did not reach."""
+    python_mb: float
+    """The peak so far in this process."""
+
+    def __str__(self):
+        return (
+            f"tasks {self.task_seconds:.1f} s, shuffle {self.shuffled / MB:.1f} MB, "
+            f"heap {self.heap_mb} MB, Python {self.python_mb:.0f} MB"
+        )
+
+
+class Meter:
+    """Starts the session that is measured. In local mode the one heap is the driver's and the executor's."""
+
+    def __init__(self):
+        self._folder = tempfile.TemporaryDirectory()
+        self._log = Path(self._folder.name) / "gc.log"
+        options = f"{SETTINGS[JAVA_OPTIONS]} -Xlog:gc:file={self._log}::filecount=0"
+        self.spark = sparkcube.local_spark({"spark.master": "local[2]", JAVA_OPTIONS: options})
+
+    def measure(self, action):
+        """The action's result, and its cost."""
+        self.spark._jvm.System.gc()
+        start, before = len(self._log.read_text()), self._totals()
+        result = action()
+        milliseconds, shuffled = (now - then for now, then in zip(self._totals(), before, strict=True))
+        heap = max(map(int, re.findall(r"Pause (?:Young|Full).*->(\d+)M", self._log.read_text()[start:])), default=0)
+        return result, Cost(
+            milliseconds / 1000, shuffled, heap, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        )
+
+    def _totals(self):
+        context = self.spark._jsc.sc()
+        context.listenerBus().waitUntilEmpty()
+        executor = context.statusStore().executorList(True).head()
+        return executor.totalDuration(), executor.totalShuffleWrite()
