@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import sparkcube
-from sparkcube.lake.local import SETTINGS
 
 MB = 2**20
-JAVA_OPTIONS = "spark.driver.extraJavaOptions"
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,8 @@ class Meter:
     def __init__(self):
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name) / "gc.log"
-        options = f"{SETTINGS[JAVA_OPTIONS]} -Xlog:gc:file={self._log}::filecount=0"
-        self.spark = sparkcube.local_spark({"spark.master": "local[2]", JAVA_OPTIONS: options})
+        options = f"-Xlog:gc:file={self._log}::filecount=0"
+        self.spark = sparkcube.local_spark({"spark.master": "local[2]", "spark.driver.extraJavaOptions": options})
 
     def measure(self, action):
         """The action's result, and its cost."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkcube.compute.frames import aggregate, named, null_safe_hash, union, with_columns
+from sparkcube.compute.frames import aggregate, named, null_safe_hash, with_columns
 from sparkcube.compute.star import Star, code_of, decoded, key_error, key_json
 from sparkcube.compute.tally import SOURCE_MOVED, batch_ids, halves, row_hash
 from sparkcube.model.layout import Aggregation, value_id
@@ -166,9 +166,8 @@ class Rollup:
             columns[column] = only(minus + column, (child.layer == CELLS for child in children))
         return columns
 
-    def merged(self, parts: Iterable[DataFrame]) -> DataFrame:
-        """Union and aggregate again, so that NULL members meet, which a join on them would not do."""
-        rows = union(parts)
+    def merged(self, rows: DataFrame) -> DataFrame:
+        """Aggregate a union of cells again, so that NULL members meet, which a join on them would not do."""
         present = set(rows.columns)
         fields = [self.stored.columns[f.alias] for each in self.stored.aggregations.values() for f in each.fields]
         keys = ["_layer", "_aggregation", "_partition", "_role", "_kind", "_key", *sorted(present.intersection(fields))]

@@ -107,10 +107,8 @@ def join_star(
                 # Picking out the members that these facts use is faster than broadcasting them all.
                 side, count = side.join(F.broadcast(facts), F.expr(matches(role, in_period=False)), "left_semi"), few
             fits = count is not None and count * 32 * (len(wanted) + 1) <= BROADCAST_BYTES
-            rows, one_task = (
-                _join(rows, F.broadcast(side) if fits else side, role, own_members, wanted),
-                one_task and fits,
-            )
+            rows = _join(rows, F.broadcast(side) if fits else side, role, own_members, wanted)
+            one_task &= fits
     return rows.coalesce(1) if one_task else rows
 
 

@@ -9,6 +9,9 @@ from sparkcube.lake.fence import Head
 from sparkcube.lake.tables import Commit, Table
 from sparkcube.model.state import DimensionState, decode, encode
 
+# One file of narrow rows would be read by one task.
+MEMBERS_PER_FILE = 250_000
+
 
 @dataclass(frozen=True)
 class StoredDimension:
@@ -43,11 +46,10 @@ class StoredDimension:
         if versions is None:
             rows, replaced = self.table.spark.sql("SELECT '' AS _layer WHERE false"), "false"
         else:
-            rows, replaced = (
-                versions.selectExpr("*", f"'{layer}' AS _layer"),
-                f"_layer = '{layer}'" if append else "true",
-            )
-        return self._at(self.table, fence.commit(self.table, self.head, encode(state), rows, replaced, ["_layer"]))
+            rows = versions.selectExpr("*", f"'{layer}' AS _layer")
+            replaced = f"_layer = '{layer}'" if append else "true"
+        head = fence.commit(self.table, self.head, encode(state), rows, replaced, ["_layer"], MEMBERS_PER_FILE)
+        return self._at(self.table, head)
 
 
 def holds_in(number: int) -> str:

@@ -12,7 +12,7 @@ from sparkcube.lake.sources import Pinned
 from sparkcube.model.state import Reading
 from sparkcube.model.words import quote
 from sparkcube.planning.changes import Story, story_span
-from sparkcube.planning.log import LEAVE_ROWS_ALONE
+from sparkcube.planning.log import LEAVE_ROWS_ALONE, are_small
 
 T = TypeVar("T")
 
@@ -21,8 +21,6 @@ LARGE_REWRITE_BYTES = 256 * 2**20
 LARGE_REWRITE_SHARE = 0.25
 # The driver opens each commit's file, so past this the executors scan the table instead.
 MOST_COMMITS = 50_000
-FEW_FILES = 32
-FEW_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -91,8 +89,7 @@ def _from_log(pinned: Pinned, after: int, columns: Sequence[str], story: Story) 
         gap = f"the schema may have changed in {story.span}"
         return Evidence(replace(story, gap=gap), rows, bool(changes.removed), complete=False)
     doubtful = log.read(changes.masked, columns) if changes.masked else None
-    small = len(changes.added) <= FEW_FILES and sum(file.size for file in changes.added) <= FEW_BYTES
-    return Evidence(story, rows, bool(changes.removed), doubtful, small=small)
+    return Evidence(story, rows, bool(changes.removed), doubtful, small=are_small(changes.added))
 
 
 def _from_feed(pinned: Pinned, after: int, columns: Sequence[str], story: Story) -> Evidence:

@@ -64,6 +64,7 @@ def commit(
     rows: DataFrame,
     replaced: str,
     folders: Sequence[str],
+    rows_per_file: int = 0,
 ) -> Head:
     """Replace the state, and what `replaced` matches, in one commit; return the state as read back.
 
@@ -77,6 +78,7 @@ def commit(
         for _ in range(20):
             whole = rows.unionByName(_head_row(table, planned, generation, token, document), True)
             options = {"replaceWhere": f"{_IS_STATE} OR ({replaced})", "mergeSchema": "true"}
+            options |= {"maxRecordsPerFile": str(rows_per_file)} if rows_per_file else {}
             options |= {"txnAppId": _APP_ID, "txnVersion": str(generation), "userMetadata": f"sparkcube {token}"}
             failure = None
             try:

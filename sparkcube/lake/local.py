@@ -20,9 +20,6 @@ SETTINGS = {
     "spark.master": "local[*]",
     "spark.app.name": "sparkcube",
     "spark.driver.memory": "4g",
-    # Compiling Spark's planner in full takes a core for minutes, so only code that is really hot gets it.
-    "spark.driver.extraJavaOptions": "-XX:ReservedCodeCacheSize=512m -XX:Tier4InvocationThreshold=100000 "
-    "-XX:Tier4MinInvocationThreshold=12000 -XX:Tier4CompileThreshold=300000",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",

@@ -14,7 +14,7 @@ from pyspark.sql.types import StructField, StructType
 from sparkcube.lake.sources import Pinned
 from sparkcube.lake.tables import log_file, unglobbed
 from sparkcube.model.words import literal, quote
-from sparkcube.planning.log import File, FileChanges, file_changes
+from sparkcube.planning.log import File, FileChanges, are_small, file_changes
 
 MAX_ACTIONS = 200_000
 
@@ -79,7 +79,8 @@ class Log:
         rows = reader.parquet(*(unglobbed(self._path(file)) for file in files))
         if len(rows.inputFiles()) != len(files):
             raise NoEvidence("Spark does not list some data files")
-        if all(file.records is not None for file in files) and rows.count() != sum(f.records or 0 for f in files):
+        counted = rows.coalesce(1) if are_small(files) else rows
+        if all(file.records is not None for file in files) and counted.count() != sum(f.records or 0 for f in files):
             raise NoEvidence("data files do not have the row counts that the log gives")
         from_log = [physical[field.name].name for field in fields if field.name.lower() in by_folder]
         if from_log:

@@ -1,7 +1,7 @@
 """What a range of Delta commits did to a table's files. No I/O here."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +42,11 @@ class FileChanges:
     rewrites: list[str]
     """The commits that removed data, such as "DELETE at version 7"."""
     schema_touched: bool
+
+
+def are_small(files: Collection[File]) -> bool:
+    """So few and so small that one task reads them faster than several could share them out."""
+    return len(files) <= 32 and sum(file.size for file in files) <= 32 * 2**20
 
 
 def file_changes(actions: Iterable[Mapping[str, Any]]) -> FileChanges:

@@ -24,7 +24,8 @@ from sparkcube.runtime.jobs import Job, Jobs
 # Below this, the job that samples the facts costs more than a poor choice of parents.
 SAMPLE_ABOVE_ROWS = 1_000_000
 SAMPLE_ROWS = 100_000
-WHOLE_NUMBERS_ABOVE_ROWS = 100_000
+# Below this, fixed costs outweigh those of the rows.
+MANY_ROWS = 100_000
 VALUES_PER_FILE = 2_000_000
 
 
@@ -36,8 +37,8 @@ class GroupBatch:
         numbers, partitions = {task.built.folder for task in tasks}, state.groups[self.star.name].partitions
         self.sharing = [p for p in partitions.values() if p.folder in numbers]
         """The partitions in the folders that are replaced."""
-        many = sum(task.work.rows for task in tasks) >= WHOLE_NUMBERS_ABOVE_ROWS
-        self.rollup = Rollup(self.star, whole_numbers=whole_numbers and many)
+        self.many = sum(task.work.rows for task in tasks) >= MANY_ROWS
+        self.rollup = Rollup(self.star, whole_numbers=whole_numbers and self.many)
         self.jobs = Jobs(facts, draft, partitions, tasks).all()
 
     def parts(self) -> list[DataFrame]:
@@ -63,15 +64,17 @@ class GroupBatch:
         if rebuilt and not self.facts.pinned().versioned:
             cells.append(awaited(cells[0].sparkSession, rebuilt))
         return [
-            *([in_files(self._placed(rollup.merged(cells)), one_small_folder=self._small)] if cells else []),
+            *([self._merged(union(cells))] if cells else []),
             *(in_files(self._placed(rows)) for rows in detail),
             *(self._without_repeats(each, union(own)) for each, own in values.items() if own),
         ]
 
-    @property
-    def _small(self) -> bool:
+    def _merged(self, cells: DataFrame) -> DataFrame:
+        """One task writes a small folder, so with few new rows it may as well merge it, and spare a shuffle."""
         facts = {p.id: p.tally.rows for p in self.sharing} | {t.built.id: t.found.tally.rows for t in self.tasks}
-        return len({p.folder for p in self.sharing}) == 1 and sum(facts.values()) <= FOLDER_ROWS
+        small = len({p.folder for p in self.sharing}) == 1 and sum(facts.values()) <= FOLDER_ROWS
+        merged = self.rollup.merged(cells.coalesce(1) if small and not self.many else cells)
+        return in_files(self._placed(merged), one_small_folder=small)
 
     def _placed(self, rows: DataFrame) -> DataFrame:
         rows = per_partition(rows, ["_number"], {p.id: [p.folder] for p in self.sharing})

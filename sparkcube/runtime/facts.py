@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
 
-from sparkcube.compute.frames import per_partition, union
-from sparkcube.compute.impact import MemberChange
+from sparkcube.compute.frames import FEW_ROWS, if_few, per_partition, union
+from sparkcube.compute.impact import MemberChange, touched
 from sparkcube.compute.rollup import Rollup
 from sparkcube.compute.star import Members, Star
 from sparkcube.compute.tally import checked, gained
 from sparkcube.lake.cube_table import Draft
 from sparkcube.lake.evidence import Evidence
 from sparkcube.lake.sources import Pinned, as_read
+from sparkcube.model.layout import is_plain, subtracts
 from sparkcube.model.parts import Field
 from sparkcube.model.state import Folder, Partition, Reading
 from sparkcube.model.storage import DETAIL, group_id
@@ -46,6 +47,8 @@ class Facts:
     earlier: Mapping[str, Members] = field(default_factory=dict)
     """The members that the stored cells were built from."""
     member_changes: Sequence[MemberChange] = ()
+    moving: dict[Reading, DataFrame] = field(default_factory=dict)
+    """The facts of the changed members, where they are few enough for the driver to hold."""
     whole_rows: bool = False
     """Keep the columns that the model does not read, for drilling through."""
 
@@ -75,6 +78,17 @@ class Facts:
             loose = not self.star.group.keeps_detail and any(p.read and p.read.version is None for p in cohort)
             parts.append(checked(self.star, rows, {p.id: p.tally for p in cohort}) if loose else rows)
         return union(parts)
+
+    def of_changed_members(self, reading: Reading, partitions: Collection[Partition]) -> DataFrame:
+        """At least those facts. If a few are expected they are fetched, so that one scan serves plan and run."""
+        rows, changes, stored = self.at(reading), self.member_changes, self.star.layout.groups[self.star.name]
+        share = sum((change.edited + change.added) / (change.new.count or 1) for change in changes)
+        few = 2 * share * sum(p.tally.rows for p in partitions) <= FEW_ROWS
+        movable = subtracts(self.star.group, stored) and reading.version is not None
+        if few and movable and all(map(is_plain, stored.source_types.values())):
+            fetched = if_few(touched(self.star, rows, changes, partitions))
+            self.moving |= {reading: fetched} if fetched else {}
+        return self.moving.get(reading, rows)
 
     def few(self, before: Reading | None, appended: Appended | None) -> int | None:
         """The number of new rows, if they are a few files that cost little to read again."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 
 from pyspark.sql import DataFrame
 
@@ -50,9 +51,10 @@ def observe_group(
         findings = {p.id: as_built(p) for p in recorded.partitions.values()}
     standing = [p for p in built if not isinstance(findings[p.id].change, Rewritten | Emptied)]
 
+    @cache
     def in_use() -> DataFrame:
         if read and request.type != "index" and not star.group.keeps_detail:
-            return facts.at(read)
+            return facts.of_changed_members(read, built)
         return union(star.narrow(star.rows(rows, only=cohort)) for rows, cohort in facts.counted(draft, standing))
 
     edited = impact.edits(star, in_use, members) if standing else {}

@@ -8,13 +8,12 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from sparkcube.compute.frames import FEW_ROWS, if_few, union
+from sparkcube.compute.frames import union
 from sparkcube.compute.impact import touched
 from sparkcube.compute.rollup import Rollup
 from sparkcube.compute.star import Star
 from sparkcube.compute.tally import checked, gained
 from sparkcube.lake.cube_table import Draft
-from sparkcube.model.layout import is_plain
 from sparkcube.model.parts import Field
 from sparkcube.model.state import Partition, Reading, Tally
 from sparkcube.model.storage import DETAIL, DISTINCT, TALLY
@@ -72,19 +71,19 @@ class Jobs:
             lambda t: t.work.moves and (t.work.keep, t.read, t.built.read, t.work.appended and t.work.appended.found_by)
         ):
             partitions, count = [task.built for task in tasks], sum(task.work.rows for task in tasks)
-            moved = touched(self.star, self.facts.at(read), self.facts.member_changes, partitions)
+            fetched = self.facts.moving.get(read)
+            moved = touched(self.star, fetched or self.facts.at(read), self.facts.member_changes, partitions)
             if tasks[0].work.appended:
                 # Appended rows are added under the present members, and were never under the earlier ones.
                 new = touched(self.star, self._appended(tasks), self.facts.member_changes, partitions)
                 moved = gained(
                     self.star, union([moved.selectExpr("*", "1 AS _sign"), new.selectExpr("*", "-1 AS _sign")])
                 )
-            # Both signs read one scan of the facts: through the driver, or through a shuffle that Spark reuses.
-            plain = all(map(is_plain, self.star.layout.groups[self.star.name].source_types.values()))
-            few = if_few(moved) if plain and count <= FEW_ROWS else None
+            # One shuffle, which Spark reuses, so that the facts are scanned once for both signs.
+            few = count if fetched and not tasks[0].work.appended else None
+            moved = moved.hint("rebalance") if few is None else moved
             for star, sign in ((earlier, -1), (self.star, 1)):
-                rows = partial(star.rows, few or moved.hint("rebalance"), few=count if few else None)
-                yield Job(rows, targets - {TALLY, DETAIL}, count, sign)
+                yield Job(partial(star.rows, moved, few=few), targets - {TALLY, DETAIL}, count, sign)
 
     def _appended(self, tasks: list[Task]) -> DataFrame:
         appended, read = tasks[0].work.appended, tasks[0].read

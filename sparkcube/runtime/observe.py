@@ -106,7 +106,8 @@ class Observer:
         def use(evidence: Evidence) -> tuple[Evidence, Slices, set[int]]:
             star, net, doubtful = self.star, Slices(), set()
             if evidence.rows is not None:
-                rows = star.rows(star.narrow(evidence.rows, extra=["_sign"]))
+                rows = star.narrow(evidence.rows, extra=["_sign"])
+                rows = star.rows(rows.coalesce(1) if evidence.small and not evidence.has_losses else rows)
                 marks = {p.id: p.watermark for p in cohort}
                 tally = partial(slices, star, ceiling=self.ceiling, watermarks=marks, sign="_sign")
                 net = {id_: own for id_, own in self._sorted(tally(rows)).items() if changes.total(own) != Tally()}

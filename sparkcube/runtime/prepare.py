@@ -129,8 +129,9 @@ def _pin(context: Context, request: Request, draft: Draft) -> tuple[dict[str, Pi
     """Facts first, so that the members that they use are already there."""
     groups = context.model.groups
     spared = {name: frame for name, g in groups.items() if (frame := _detail_as_facts(request, draft, g)) is not None}
-    needed = [group for name, group in groups.items() if name not in spared]
-    pins = dict(side_by_side(context.spark, lambda group: (group.name, _pin_facts(context, draft, group)), needed))
+    needed = [name for name in groups if name not in spared]
+    found = zip(needed, context.pins([groups[name].source for name in needed]), strict=True)
+    pins = {name: identified(pinned, draft.group(name).read) for name, pinned in found}
     member_pins = pin_dimensions(context, context.model.used_dimensions)
     facts = {name: spared[name] if name in spared else pins[name].frame for name in groups}
     members = {name: {join: pinned.frame for join, pinned in own.items()} for name, own in member_pins.items()}

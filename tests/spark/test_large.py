@@ -10,7 +10,7 @@ from sparkcube.compute import frames, rollup, star
 from sparkcube.compute.members import key_counts
 from sparkcube.lake.tables import Table, probe
 from sparkcube.model.parts import Location
-from sparkcube.runtime import build, jobs
+from sparkcube.runtime import build, facts
 from tests.shop import FEB, JAN, MAR, actions, order, rows
 
 SUMS = {"revenue": "sum(price * (1 - discount) + 0.5) FILTER (WHERE id % 3 > 0)", "mean": "avg(price)", "n": "count(*)"}
@@ -25,7 +25,7 @@ def test_whole_numbers_codes_parents_and_picked_members(shop, monkeypatch, aggre
     for module, name in (
         (rollup, "CODES_ABOVE_ROWS"),
         (build, "SAMPLE_ABOVE_ROWS"),
-        (build, "WHOLE_NUMBERS_ABOVE_ROWS"),
+        (build, "MANY_ROWS"),
         (star, "MANY_MEMBERS"),
     ):
         monkeypatch.setattr(module, name, 0)
@@ -66,7 +66,7 @@ def test_whole_numbers_codes_parents_and_picked_members(shop, monkeypatch, aggre
 
 @pytest.mark.parametrize("few", [0, 10_000], ids=["through shuffles", "through the driver"])
 def test_edited_members_move_their_facts(shop, monkeypatch, few):
-    for module in (frames, jobs):
+    for module in (frames, facts):
         monkeypatch.setattr(module, "FEW_ROWS", few)
     monkeypatch.setattr(star, "MANY_MEMBERS", 0)
     # Keys on both sides of zero and of a word of 64, which the check for repeats packs them in.
