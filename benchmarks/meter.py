@@ -1,4 +1,4 @@
-"""What a run costs beyond its seconds: task time, shuffle, and the driver's memory."""
+"""What a run costs beyond its seconds: shuffle, and the driver's memory."""
 
 import re
 import resource
@@ -13,7 +13,6 @@ MB = 2**20
 
 @dataclass(frozen=True)
 class Cost:
-    task_seconds: float
     shuffled: int
     heap_mb: int
     """The most that any collection left, which includes garbage that it did not reach."""
@@ -21,10 +20,7 @@ class Cost:
     """The peak so far in this process."""
 
     def __str__(self):
-        return (
-            f"tasks {self.task_seconds:.1f} s, shuffle {self.shuffled / MB:.1f} MB, "
-            f"heap {self.heap_mb} MB, Python {self.python_mb:.0f} MB"
-        )
+        return f"shuffle {self.shuffled / MB:.1f} MB, heap {self.heap_mb} MB, Python {self.python_mb:.0f} MB"
 
 
 class Meter:
@@ -39,16 +35,13 @@ class Meter:
     def measure(self, action):
         """The action's result, and its cost."""
         self.spark._jvm.System.gc()
-        start, before = len(self._log.read_text()), self._totals()
+        start, before = len(self._log.read_text()), self._shuffled()
         result = action()
-        milliseconds, shuffled = (now - then for now, then in zip(self._totals(), before, strict=True))
         heap = max(map(int, re.findall(r"Pause (?:Young|Full).*->(\d+)M", self._log.read_text()[start:])), default=0)
-        return result, Cost(
-            milliseconds / 1000, shuffled, heap, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        )
+        python_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        return result, Cost(self._shuffled() - before, heap, python_mb)
 
-    def _totals(self):
+    def _shuffled(self):
         context = self.spark._jsc.sc()
         context.listenerBus().waitUntilEmpty()
-        executor = context.statusStore().executorList(True).head()
-        return executor.totalDuration(), executor.totalShuffleWrite()
+        return context.statusStore().executorList(True).head().totalShuffleWrite()
