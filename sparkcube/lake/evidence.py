@@ -34,7 +34,7 @@ class Evidence:
     complete: bool = True
     """False if anything at all may have changed."""
     small: bool = False
-    """The new rows are in a few small files, which cost little to read again."""
+    """The rows are all new, and in a few small files, which cost little to read again."""
 
 
 def first_that_holds(pinned: Pinned, before: Reading, columns: Sequence[str], use: Callable[[Evidence], T]) -> T:
@@ -88,8 +88,9 @@ def _from_log(pinned: Pinned, after: int, columns: Sequence[str], story: Story) 
         # A rename changes what a name means without touching a file, so the rows are only a guess to be checked.
         gap = f"the schema may have changed in {story.span}"
         return Evidence(replace(story, gap=gap), rows, bool(changes.removed), complete=False)
+    small = not changes.removed and are_small(changes.added)
     doubtful = log.read(changes.masked, columns) if changes.masked else None
-    return Evidence(story, rows, bool(changes.removed), doubtful, small=are_small(changes.added))
+    return Evidence(story, rows, bool(changes.removed), doubtful, small=small)
 
 
 def _from_feed(pinned: Pinned, after: int, columns: Sequence[str], story: Story) -> Evidence:

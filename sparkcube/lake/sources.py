@@ -1,7 +1,7 @@
 """Pins a source to one version, and reads it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from sparkcube.errors import SourceError
 from sparkcube.lake.session import adopted, explained, is_connect
 from sparkcube.lake.tables import Commit, Detail, Table, unglobbed
-from sparkcube.model.parts import Model, Source
+from sparkcube.model.parts import Location, Model, Source
 from sparkcube.model.state import Reading
 
 _PLAIN_OPTIONS = {"dbtable", "driver", "header", "inferschema", "sep", "delimiter", "query", "fetchsize", "multiline"}
@@ -33,10 +33,10 @@ class Pinned:
         return self.reading.version is not None
 
 
-def pin(user: SparkSession, table: Table, source: Source, probed: Commit | None = None) -> Pinned:
+def pin(user: SparkSession, table: Table, source: Source, probed: Mapping[Location, Commit] | None = None) -> Pinned:
     """The source as it is now, still without its table id."""
     with explained(SourceError, f"cannot read {source.location}", secrets([source])):
-        commit = (probed or table.described()) if source.format == "delta" else None
+        commit = table.latest(probed) if source.format == "delta" else None
         if commit is None:
             return Pinned(source, table, Reading(), _unversioned(user, table, source))
         return Pinned(source, table, Reading("", commit.version, commit.committed_ms), table.read(commit.version))

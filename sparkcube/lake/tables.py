@@ -74,12 +74,10 @@ class Table:
             raise
         return [Commit(*row) for row in history.selectExpr("version", "unix_millis(timestamp)", "operation").collect()]
 
-    def latest(self) -> Commit | None:
-        return probe([self]).get(self.location) or self.described()
-
-    def described(self) -> Commit | None:
-        """The latest commit, the slow way."""
-        commit = next(iter(self.commits(1)), None)
+    def latest(self, probed: Mapping[Location, Commit] | None = None) -> Commit | None:
+        """`probed` is what a `probe` of this table among others has just found."""
+        probed = probe([self]) if probed is None else probed
+        commit = probed.get(self.location) or next(iter(self.commits(1)), None)
         if commit:
             self.seen[self.location] = commit
         return commit

@@ -44,11 +44,8 @@ class GroupBatch:
     def parts(self) -> list[DataFrame]:
         """New rows and the rows that stay, for every folder that the tasks replace."""
         rollup, stored = self.rollup, self.rollup.stored
-        cells, detail, distinct = (
-            self._kept_cells(),
-            self._kept_detail(),
-            rollup.aggregations(stored.aggregations, DISTINCT),
-        )
+        cells, detail = self._kept_cells(), self._kept_detail()
+        distinct = rollup.aggregations(stored.aggregations, DISTINCT)
         values = {each: self._kept([DISTINCT], [each.id], rollup.columns_of(each)) for each in distinct}
         for job in self.jobs:
             parents = self._parents(job)

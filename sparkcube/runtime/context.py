@@ -79,8 +79,7 @@ class Context:
         probed = probe([self.table(source.location) for source in sources if source.format == "delta"])
 
         def one(i: int) -> tuple[int, Pinned]:
-            location = sources[i].location
-            return i, pin(self.user, self.table(location), sources[i], probed.get(location))
+            return i, pin(self.user, self.table(sources[i].location), sources[i], probed)
 
         firsts = [sources.index(source) if source.format == "delta" else i for i, source in enumerate(sources)]
         pinned = dict(side_by_side(self.spark, one, set(firsts)))
@@ -109,8 +108,7 @@ class Context:
 
         def one(name: str) -> tuple[str, StoredDimension]:
             table = tables[name]
-            latest = probed.get(table.location) or table.described()
-            return name, StoredDimension.open(table, latest, self.memory.dimensions.get(name))
+            return name, StoredDimension.open(table, table.latest(probed), self.memory.dimensions.get(name))
 
         stored = dict(side_by_side(self.spark, one, tables))
         self.memory.dimensions |= stored

@@ -84,7 +84,7 @@ class Observer:
                 # The same version under another time is a copy of the table, which need not have the same rows.
                 evidence = Evidence(Story(), complete=before.committed_ms == now.committed_ms)
         self.facts.evidence[before] = evidence
-        if evidence.small and not evidence.has_losses and not self.held:
+        if evidence.small and not self.held:
             self.facts.gained[before] = sum(changes.total(own).rows for own in net.values())
         discovers = before == self.recorded.read
         new = {id_: own for id_, own in net.items() if discovers and id_ not in self.recorded.partitions}
@@ -107,7 +107,7 @@ class Observer:
             star, net, doubtful = self.star, Slices(), set()
             if evidence.rows is not None:
                 rows = star.narrow(evidence.rows, extra=["_sign"])
-                rows = star.rows(rows.coalesce(1) if evidence.small and not evidence.has_losses else rows)
+                rows = star.rows(rows.coalesce(1) if evidence.small else rows)
                 marks = {p.id: p.watermark for p in cohort}
                 tally = partial(slices, star, ceiling=self.ceiling, watermarks=marks, sign="_sign")
                 net = {id_: own for id_, own in self._sorted(tally(rows)).items() if changes.total(own) != Tally()}
