@@ -24,18 +24,37 @@ if TYPE_CHECKING:
 
     from sparkcube.cube import Cube
     from sparkcube.cubes import process_all
-    from sparkcube.reader.reader import Reader
+    from sparkcube.engines.duckdb.reader import Reader
+    from sparkcube.results.runs import Action, Plan, ProcessType, Run, Step
+
+# Imported when they are first used.
+_MODULES = {
+    "Action": "results.runs",
+    "Cube": "cube",
+    "Plan": "results.runs",
+    "ProcessType": "results.runs",
+    "Reader": "engines.duckdb.reader",
+    "Run": "results.runs",
+    "Step": "results.runs",
+    "process_all": "cubes",
+}
 
 __all__ = [
+    "Action",
     "Cube",
     "ModelError",
     "NeedsSparkError",
     "PartialCubeWarning",
+    "Plan",
     "ProcessError",
+    "ProcessType",
     "QueryError",
+    "Reader",
+    "Run",
     "SetupError",
     "SourceError",
     "SparkCubeError",
+    "Step",
     "StoreError",
     "UsageError",
     "local_spark",
@@ -53,15 +72,16 @@ def local_spark(settings: Mapping[str, str] | None = None) -> "SparkSession":
 
 def open(path: str | Path, storage_options: Mapping[str, str] | None = None) -> "Reader":
     """A stored cube, by its path or URI, to query with no JVM. `storage_options` are those of `deltalake`."""
-    reader: Reader = import_module("sparkcube.reader.reader").Reader(path, storage_options)
+    reader: Reader = import_module("sparkcube.engines.duckdb.reader").Reader(path, storage_options)
     return reader
 
 
 def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'sparkcube' has no attribute '{name}'")
     if name in ("Cube", "process_all"):
         _require("pyspark")
-        return getattr(import_module("sparkcube.cube" if name == "Cube" else "sparkcube.cubes"), name)
-    raise AttributeError(f"module 'sparkcube' has no attribute '{name}'")
+    return getattr(import_module(f"sparkcube.{_MODULES[name]}"), name)
 
 
 def _require(*modules: str) -> None:

@@ -9,27 +9,29 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkcube.display.outline import Outlined
 from sparkcube.display.progress import notebook_progress
-from sparkcube.display.results import DimensionStep, History, Plan, Run
-from sparkcube.display.status import Explanation, Status, Verification
+from sparkcube.engines.spark.answers import Answers
 from sparkcube.errors import UsageError
-from sparkcube.model.load import Loaded, Written, load
-from sparkcube.model.parts import Model
+from sparkcube.model.cube import Model
+from sparkcube.modelfile.load import Loaded, Written, load
 from sparkcube.operations.dimensions import process_dimensions
 from sparkcube.operations.push import push
 from sparkcube.operations.report import report
-from sparkcube.operations.vacuum import DEFAULT_HOURS, Vacuumed, vacuum
+from sparkcube.operations.status import runs, status
+from sparkcube.operations.vacuum import DEFAULT_HOURS, vacuum
 from sparkcube.operations.validate import validate
 from sparkcube.operations.verify import verify
 from sparkcube.operations.views import create_view
 from sparkcube.operations.watch import watch
 from sparkcube.planning.request import Request, RunOptions, as_tuple
+from sparkcube.processing.building import key_errors
+from sparkcube.processing.context import Context, Memory, Progress, log
+from sparkcube.processing.pipeline import prepare
+from sparkcube.processing.runner import Runner
 from sparkcube.querying.question import Many, Options, Question, listed
-from sparkcube.runtime import key_errors
-from sparkcube.runtime.answers import Answers
-from sparkcube.runtime.context import Context, Memory, Progress, log
-from sparkcube.runtime.prepare import prepare
-from sparkcube.runtime.process import Runner
-from sparkcube.runtime.status import runs, status
+from sparkcube.results.explanation import Explanation
+from sparkcube.results.runs import DimensionStep, History, Plan, Run
+from sparkcube.results.status import Status
+from sparkcube.results.upkeep import Vacuumed, Verification
 
 Hook = Callable[[Run], object]
 

@@ -5,9 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 from sparkcube.cube import Cube
-from sparkcube.display.results import Run
 from sparkcube.errors import SparkCubeError
-from sparkcube.model.parts import Dimension, Location
+from sparkcube.model.dimensions import Dimension
+from sparkcube.model.sources import Location
+from sparkcube.results.runs import Run
 
 
 def process_all(cubes: Iterable[Cube], **options: Any) -> list[Run]:

@@ -15,7 +15,7 @@ import sparkcube
 from sparkcube.cube import Cube
 from sparkcube.display import tables
 from sparkcube.errors import ProcessError, SetupError, UsageError
-from sparkcube.model.words import quote
+from sparkcube.sql.quoting import quote
 
 _MARK = ".sparkcube-demo"
 _LAST_DAY = "2013-12-31"

@@ -15,19 +15,20 @@ from ruamel.yaml.error import YAMLError
 from sparkcube.authoring.naming import yaml
 from sparkcube.compute.sample import Sample
 from sparkcube.cube import Cube
-from sparkcube.display.view import Shown, View
+from sparkcube.display.view import View
 from sparkcube.errors import ProcessError, UsageError
 from sparkcube.model.calculations import Formulas
+from sparkcube.model.fields import Field
 from sparkcube.model.layout import DATE_TYPES, Layout
 from sparkcube.model.names import reaches, visible
-from sparkcube.model.parts import Field
-from sparkcube.model.spec import Names
+from sparkcube.modelfile.spec import Names
 from sparkcube.planning import design as choosing
 from sparkcube.planning.design import Fields
 from sparkcube.planning.request import Request
+from sparkcube.processing.facts import Facts
+from sparkcube.processing.pipeline import prepare
 from sparkcube.querying.question import Resolver, as_query_error, measure_column
-from sparkcube.runtime.facts import Facts
-from sparkcube.runtime.prepare import prepare
+from sparkcube.results.shown import Shown
 
 SAMPLE_ROWS = 200_000
 BYTES_PER_VALUE = 4
@@ -75,7 +76,7 @@ class Design(Shown):
             ]
         return "\n".join(lines)
 
-    def views(self) -> list[View]:
+    def _views(self) -> list[View]:
         return [View("proposed aggregations", notes=str(self).splitlines())]
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Container
 
-from sparkcube.model.words import quote
+from sparkcube.sql.quoting import quote
 
 _RESERVED = {
     "null",

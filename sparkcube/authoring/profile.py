@@ -15,10 +15,10 @@ from sparkcube.errors import SourceError
 from sparkcube.lake.sources import pin
 from sparkcube.lake.tables import Table
 from sparkcube.model.layout import DATE_TYPES, INTEGER_TYPES, is_numeric
-from sparkcube.model.locations import locate
-from sparkcube.model.parts import Source
-from sparkcube.model.words import quote
+from sparkcube.model.sources import Source
+from sparkcube.modelfile.locations import locate
 from sparkcube.querying.question import as_query_error
+from sparkcube.sql.quoting import quote
 
 SAMPLE_ROWS = 50_000
 

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from sparkcube.authoring.naming import singular, snake, unused, without_key
 from sparkcube.authoring.profile import SAMPLE_ROWS, Column, Profile, hierarchy
 from sparkcube.model.layout import DATE_TYPES, INTEGER_TYPES
-from sparkcube.model.words import quote
+from sparkcube.sql.quoting import quote
 
 MOST_ATTRIBUTES = 15
 PERSONAL = re.compile(r"e_?mail|phone|address|password|secret|token|ssn|birth|(first|middle|last)_name")

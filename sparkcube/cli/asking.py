@@ -25,11 +25,11 @@ from sparkcube.cli.shared import (
     with_spark,
 )
 from sparkcube.errors import NeedsSparkError, SourceError, StoreError
-from sparkcube.model.words import counted
+from sparkcube.words import counted
 
 if TYPE_CHECKING:
     from sparkcube.cube import Cube
-    from sparkcube.model.parts import Model
+    from sparkcube.model.cube import Model
 
 app = typer.Typer()
 
@@ -52,7 +52,7 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write a .pa
 
 def _ask(target: str, var: Texts, conf: Texts, ask: Callable[[Any], Any]) -> tuple[Any, "Model"]:
     """With no JVM where that can answer; else with Spark, saying why."""
-    from sparkcube.model.locations import in_store
+    from sparkcube.store.places import in_store
 
     if "://" in target or Path(target).is_dir():
         reader = sparkcube.open(target)

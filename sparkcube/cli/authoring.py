@@ -94,6 +94,6 @@ def design(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of a model file, for editors."""
-    from sparkcube.model.spec import CubeSpec
+    from sparkcube.modelfile.spec import CubeSpec
 
     print(json.dumps(CubeSpec.model_json_schema(), indent=2))

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
     from sparkcube.cube import Cube
-    from sparkcube.display.view import Shown
-    from sparkcube.model.load import Loaded
-    from sparkcube.runtime.context import Progress
+    from sparkcube.modelfile.load import Loaded
+    from sparkcube.processing.context import Progress
+    from sparkcube.results.shown import Shown
 
 Texts = list[str] | None
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="The model's YAML file.")]
@@ -45,7 +45,7 @@ def session(conf: Texts) -> "SparkSession":
 
 def load_model(model: Path, variables: Texts) -> "Loaded":
     """A file with nothing to check against its tables is refused at once, and not after Spark has started."""
-    from sparkcube.model.load import load
+    from sparkcube.modelfile.load import load
 
     loaded = load(model, pairs(variables, "--var"))
     if not loaded.model.groups:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pyspark.sql import DataFrame
 
 from sparkcube.compute.frames import aggregate, union
-from sparkcube.model.words import literal, quote
+from sparkcube.sql.quoting import literal, quote
 
 
 @dataclass(frozen=True)

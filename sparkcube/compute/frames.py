@@ -7,7 +7,7 @@ from functools import reduce
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from sparkcube.model.words import is_in, quote
+from sparkcube.sql.quoting import is_in, quote
 
 # Past this many different values, a join is faster than a CASE.
 MOST_CASES = 12

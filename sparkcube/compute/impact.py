@@ -10,9 +10,11 @@ from sparkcube.compute.frames import aggregate, named, union
 from sparkcube.compute.members import key_text
 from sparkcube.compute.skipping import file_skipping
 from sparkcube.compute.star import Members, Star, key_json, matches, target
-from sparkcube.model.parts import KNOWN, Field, Role
-from sparkcube.model.state import Partition
-from sparkcube.model.words import is_in, quote
+from sparkcube.model.dimensions import Role
+from sparkcube.model.fields import Field
+from sparkcube.model.hidden import KNOWN
+from sparkcube.sql.quoting import is_in, quote
+from sparkcube.store.state import Partition
 
 MOST_BROADCAST_KEYS = 1_000_000
 

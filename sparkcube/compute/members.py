@@ -6,10 +6,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcube.compute.frames import aggregate, named, null_safe_hash, with_columns
+from sparkcube.model.dimensions import MAIN_TABLE, Dimension
+from sparkcube.model.hidden import VALID_FROM, VALID_TO, Hidden
 from sparkcube.model.layout import INTEGER_TYPES, DimensionLayout
-from sparkcube.model.parts import VALID_FROM, VALID_TO, Dimension
-from sparkcube.model.scope import MAIN_TABLE
-from sparkcube.model.words import fold, literal, quote
+from sparkcube.sql.quoting import literal, quote
+from sparkcube.words import fold
 
 PUSH_ORDER = "_push_order"
 
@@ -44,7 +45,8 @@ def flatten(dimension: Dimension, layout: DimensionLayout, tables: Mapping[str, 
         sql = attribute.expr.sql
         sides = {table for table, _ in attribute.expr.columns}
         missed = [f"{quote(fold(table))}.`#found` IS NULL" for table in sorted(sides) if table]
-        unknown = literal(dimension.unknown_name) if layout.types[name] == "string" and "#" not in name else "NULL"
+        is_text = layout.types[name] == "string" and not isinstance(name, Hidden)
+        unknown = literal(dimension.unknown_name) if is_text else "NULL"
         if missed:
             # An expression that also reads a table that was found may still have a value.
             sql = f"coalesce({sql}, IF({' OR '.join(missed)}, {unknown}, NULL))"

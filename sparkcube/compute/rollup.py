@@ -8,11 +8,12 @@ from pyspark.sql import DataFrame
 from sparkcube.compute.frames import aggregate, named, null_safe_hash, with_columns
 from sparkcube.compute.star import Star, code_of, decoded, key_error, key_json
 from sparkcube.compute.tally import SOURCE_MOVED, batch_ids, halves, row_hash
+from sparkcube.model.fields import Field
+from sparkcube.model.hidden import KNOWN
 from sparkcube.model.layout import Aggregation, value_id
 from sparkcube.model.merging import in_whole_numbers, merge
-from sparkcube.model.parts import KNOWN, Field
-from sparkcube.model.storage import CELLS, DETAIL, DISTINCT, ERRORS, STATE, TALLY
-from sparkcube.model.words import literal, quote
+from sparkcube.sql.quoting import literal, quote
+from sparkcube.store.names import CELLS, DETAIL, DISTINCT, ERRORS, STATE, TALLY
 
 CODES_ABOVE_ROWS = 2_000_000
 MOST_CODED_MEMBERS = 1_000_000

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import pyarrow
 from pyspark.sql import DataFrame
 
-from sparkcube.model.parts import Field
+from sparkcube.model.fields import Field
 
 
 class Sample:

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from datetime import date, timedelta
 
 from sparkcube.model.layout import Layout
-from sparkcube.model.state import Partition
-from sparkcube.model.words import literal
+from sparkcube.sql.quoting import literal
+from sparkcube.store.state import Partition
 
 _LONGEST_DAYS = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
 

@@ -8,11 +8,14 @@ from pyspark.sql import functions as F
 
 from sparkcube.compute.frames import named, null_safe_hash, with_columns
 from sparkcube.compute.skipping import file_skipping
+from sparkcube.model.dimensions import Dimension, Role
+from sparkcube.model.fields import Field
+from sparkcube.model.groups import MeasureGroup
+from sparkcube.model.hidden import KNOWN, VALID_FROM, VALID_TO, Hidden, Purpose
 from sparkcube.model.layout import DimensionLayout, Layout
 from sparkcube.model.names import at_level
-from sparkcube.model.parts import KNOWN, VALID_FROM, VALID_TO, Dimension, Field, MeasureGroup, Role
-from sparkcube.model.state import Partition
-from sparkcube.model.words import is_in, literal, quote
+from sparkcube.sql.quoting import is_in, literal, quote
+from sparkcube.store.state import Partition
 
 # Spark sizes a table by its files, and so passes over dimensions whose few joined columns would fit.
 BROADCAST_BYTES = 100 * 2**20
@@ -20,7 +23,10 @@ FEW_FACTS = 500_000
 # Up to here one task is faster than a shuffle.
 ONE_TASK_FACTS = 100_000
 MANY_MEMBERS = 100_000
-_CODE = "#code|"
+
+
+class _Code(Hidden):
+    fields: list[Field]
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,8 @@ class Members:
         return self.frame.where("_copies = 1") if converts else self.frame
 
     def column(self, field: Field) -> str:
-        if field.attribute.startswith(_CODE):
-            parts = (self.column(Field("", *part.split(":"))) for part in field.attribute.split("|")[1:])
-            return null_safe_hash(parts)
+        if isinstance(field.attribute, _Code):
+            return null_safe_hash(map(self.column, field.attribute.fields))
         return at_level(self.layout.columns[field.attribute], field.level)
 
     def for_role(self, role: Role, fields: Iterable[Field]) -> DataFrame:
@@ -56,7 +61,9 @@ class Members:
 
 def code_of(fields: Collection[Field]) -> Field:
     """A whole number that stands for some fields of one role. Grouping by it spares hashing their text."""
-    return Field(min(fields).role, _CODE + "|".join(f"{field.attribute}:{field.level}" for field in sorted(fields)))
+    code = _Code(Purpose.CODE)
+    code.fields = sorted(fields)
+    return Field(code.fields[0].role, code)
 
 
 def decoded(rows: DataFrame, members: Members, fields: Collection[Field]) -> DataFrame:

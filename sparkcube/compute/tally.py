@@ -6,11 +6,11 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkcube.compute.frames import aggregate, per_partition, union, values_table, with_columns
 from sparkcube.compute.star import Star
-from sparkcube.model.state import Tally
-from sparkcube.model.storage import STATE, TALLY
-from sparkcube.model.words import quote
 from sparkcube.planning.changes import Slice
 from sparkcube.planning.schedule import MAX_PARTITIONS, require_few
+from sparkcube.sql.quoting import quote
+from sparkcube.store.names import STATE, TALLY
+from sparkcube.store.state import Tally
 
 SOURCE_MOVED = "the source changed while it was being read"
 

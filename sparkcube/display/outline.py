@@ -1,8 +1,8 @@
 """A model in outline: what can be asked of it."""
 
 from sparkcube.display.view import View
+from sparkcube.model.cube import Model
 from sparkcube.model.names import visible
-from sparkcube.model.parts import Model
 
 
 class Outlined:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from sparkcube.display.results import Event
+from sparkcube.results.runs import Event
 
 
 def notebook_progress() -> Callable[[Event], None] | None:

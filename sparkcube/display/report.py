@@ -9,12 +9,13 @@ from pathlib import Path
 
 import jinja2
 
-from sparkcube.display.results import Run
-from sparkcube.display.status import PartitionStatus, Status
 from sparkcube.errors import UsageError
+from sparkcube.model.cube import Model
+from sparkcube.model.groups import MeasureGroup
 from sparkcube.model.names import visible
-from sparkcube.model.parts import MeasureGroup, Model
-from sparkcube.model.words import counted
+from sparkcube.results.runs import Run
+from sparkcube.results.status import PartitionStatus, Status
+from sparkcube.words import counted
 
 WIDTH = 960
 

@@ -1,162 +1,132 @@
-"""What `plan`, `process` and `history` return."""
+"""Each kind of result as titled tables."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Mapping, Sequence
+from functools import singledispatch
 from typing import Any
 
-from sparkcube.display.view import Shown, View
-from sparkcube.model.words import counted
+from sparkcube.display.view import View
+from sparkcube.results.explanation import Explanation
+from sparkcube.results.runs import Action, DimensionStep, History, Plan, Run, Step
+from sparkcube.results.status import DimensionStatus, Status
+from sparkcube.results.upkeep import Vacuumed, Verification
+from sparkcube.words import counted, some
 
 ACTION_NAMES = {
-    "skip": "Skip",
-    "add": "ProcessAdd",
-    "full": "ProcessFull",
-    "update": "ProcessUpdate",
-    "index": "ProcessIndex",
-    "clear": "ProcessClear",
-    "drop": "Drop",
+    Action.SKIP: "Skip",
+    Action.ADD: "ProcessAdd",
+    Action.FULL: "ProcessFull",
+    Action.UPDATE: "ProcessUpdate",
+    Action.INDEX: "ProcessIndex",
+    Action.CLEAR: "ProcessClear",
+    Action.DROP: "Drop",
 }
 BATCH_ID_COLUMNS = ["InsertedBatchId", "UpdatedBatchId", "WatermarkBatchId"]
 
 
-@dataclass(frozen=True)
-class Step:
-    """What a run does to one partition, and why."""
-
-    measure_group: str
-    partition: str
-    action: str
-    reason: str
-    rows: int = 0
-    """Fact rows to read."""
-    inserted_batch_id: int | None = None
-    updated_batch_id: int | None = None
-    watermark_batch_id: int | None = None
-    error: str | None = None
-    """Why the step was not done."""
-
-    @property
-    def batch_ids(self) -> list[int | None]:
-        return [self.inserted_batch_id, self.updated_batch_id, self.watermark_batch_id]
+@singledispatch
+def views(result: object) -> list[View]:
+    raise TypeError(f"there is no view of {type(result).__name__}")
 
 
-@dataclass(frozen=True)
-class DimensionStep(Shown):
-    dimension: str
-    action: str
-    reason: str
-    members: int = 0
-
-    def views(self) -> list[View]:
-        return [View(f"{self.dimension}: {ACTION_NAMES[self.action]}, {self.reason}")]
+@views.register
+def _plan(plan: Plan) -> list[View]:
+    due = sum(step.action != Action.SKIP for step in plan.steps)
+    title = f"{plan.cube}: {due:,} of {counted(len(plan.steps), 'partition')} {'needs' if due == 1 else 'need'} work"
+    if plan.batches > 1:
+        title += f", in {plan.batches} batches"
+    return [_steps(title, plan.steps, plan.dimensions, [])]
 
 
-@dataclass(frozen=True)
-class KeyErrorCount:
-    measure_group: str
-    dimension: str
-    kind: str
-    rows: int
-    action: str
-
-    def __str__(self) -> str:
-        if self.kind == "duplicate_key":
-            fate = "their facts go to Unknown" if self.action == "convert" else "one row of each is kept"
-            return f"{self.dimension}: {counted(self.rows, 'key')} with conflicting rows; {fate}"
-        what = "a NULL key" if self.kind == "null_key" else "a key that is not in the dimension"
-        fate = "discarded" if self.action == "discard" else "kept under Unknown"
-        return f"{self.measure_group}.{self.dimension}: {counted(self.rows, 'row')} with {what}, {fate}"
+@views.register
+def _run(run: Run) -> list[View]:
+    title = f"{run.cube}: {run.status} in {run.seconds:.1f} s; {run.summary}"
+    notes = [str(count) for count in run.key_errors]
+    if run.error:
+        notes.append(run.error)
+    return [_steps(title, run.steps, run.dimensions, notes)]
 
 
-@dataclass(frozen=True)
-class Event:
-    """A moment of a run, for the `progress` callback."""
-
-    kind: str
-    """observing, dimension, planned, batch, committed or retry."""
-    message: str
-    done: int = 0
-    total: int = 0
-    """Partitions finished, and due."""
+@views.register
+def _dimension_step(step: DimensionStep) -> list[View]:
+    return [View(f"{step.dimension}: {ACTION_NAMES[step.action]}, {step.reason}")]
 
 
-@dataclass(frozen=True)
-class Plan(Shown):
-    cube: str
-    steps: list[Step]
-    dimensions: list[DimensionStep]
-    versions: dict[str, int | None]
-    """The pinned version of each source; None for one that is not a Delta table."""
-    batches: int = 1
+@views.register
+def _history(runs: History) -> list[View]:
+    rows = [
+        (f"{r.started:%Y-%m-%d %H:%M:%S}", r.type, r.status, round(r.seconds, 1), r.rows, r.error or r.summary)
+        for r in runs
+    ]
+    columns = ["started (UTC)", "type", "status", "seconds", "rows read", "outcome"]
+    return [View(counted(len(runs), "run"), columns, rows, most_rows=len(rows))]
 
-    def views(self) -> list[View]:
-        due = sum(step.action != "skip" for step in self.steps)
-        title = (
-            f"{self.cube}: {due:,} of {counted(len(self.steps), 'partition')} {'needs' if due == 1 else 'need'} work"
+
+@views.register
+def _status(status: Status) -> list[View]:
+    title = f"{status.cube}: not processed yet"
+    if status.published:
+        since = f" since {status.stale_since:%Y-%m-%d %H:%M:%S} UTC" if status.stale_since else ""
+        title = f"{status.cube}: {f'stale{since}' if status.stale else 'current'}; generation {status.generation}"
+        title += f", published {status.published:%Y-%m-%d %H:%M:%S} UTC"
+    has_ids = any(p.inserted_batch_id is not None for p in status.partitions)
+    rows = [
+        (
+            *(p.measure_group, p.partition, p.state, p.rows, p.version),
+            *((p.inserted_batch_id, p.updated_batch_id, p.watermark_batch_id) if has_ids else ()),
+            p.reason if p.stale else "",
         )
-        title += f", in {self.batches} batches" if self.batches > 1 else ""
-        return [_steps(title, self.steps, self.dimensions, [])]
+        for p in sorted(status.partitions, key=lambda p: len(status.partitions) > 40 and not p.stale)
+    ]
+    columns = [
+        "measure group",
+        "partition",
+        "state",
+        "rows",
+        "version",
+        *(BATCH_ID_COLUMNS if has_ids else ()),
+        "stale",
+    ]
+    members = [(d.dimension, d.state, d.members, _staleness(d)) for d in status.dimensions]
+    return [
+        View(title, columns, rows),
+        View(" ", ["dimension", "state", "members", "stale"], members, [*map(str, status.key_errors), *status.notes]),
+    ]
 
 
-@dataclass(frozen=True)
-class Run(Shown):
-    cube: str
-    id: str
-    started: datetime
-    status: str = "interrupted"
-    """succeeded, failed, or interrupted: it committed something and was not heard of again."""
-    type: str = "default"
-    whole: bool = True
-    """False if it was asked for less than a current cube."""
-    seconds: float = 0
-    steps: list[Step] = field(default_factory=list)
-    """One for each partition. `history` keeps those that were not skipped."""
-    skipped: int = 0
-    dimensions: list[DimensionStep] = field(default_factory=list)
-    versions: dict[str, int | None] = field(default_factory=dict)
-    key_errors: list[KeyErrorCount] = field(default_factory=list)
-    timings: dict[str, float] = field(default_factory=dict)
-    """Seconds by stage. The partitions of a batch are computed by one job, and so timed together."""
-    generation: int | None = None
-    error: str | None = None
-    refused: bool = False
-    """The error is in the call or the model, so running again cannot help."""
-
-    @property
-    def summary(self) -> str:
-        actions = Counter(step.action for step in self.steps if step.action != "skip" and not step.error)
-        undone = sum(bool(step.error) for step in self.steps)
-        parts = [f"{n:,} {action}" for action, n in actions.items()]
-        parts += [f"{n:,} {what}" for n, what in ((self.skipped, "skipped"), (undone, "not done")) if n]
-        return ", ".join(parts) or "no partitions"
-
-    @property
-    def rows(self) -> int:
-        return sum(step.rows for step in self.steps if not step.error)
-
-    def views(self) -> list[View]:
-        title = f"{self.cube}: {self.status} in {self.seconds:.1f} s; {self.summary}"
-        notes = [*map(str, self.key_errors), *([self.error] if self.error else [])]
-        return [_steps(title, self.steps, self.dimensions, notes)]
+@views.register
+def _explanation(found: Explanation) -> list[View]:
+    rows = [(r.measure_group, ", ".join(r.measures), r.source, r.reason) for r in found.routes]
+    title = f"answered from [{found.aggregation}]" if found.aggregation else "answered from the facts"
+    return [View(title, ["measure group", "measures", "from", "why"], rows, found.notes)]
 
 
-class History(list[Run], Shown):
-    """Runs, the newest first."""
+@views.register
+def _verification(found: Verification) -> list[View]:
+    if not found.differing_cells:
+        return [View(f"{found.cube}: every cell of {counted(found.partitions, 'partition')} equals its sources")]
+    rows = [
+        (d.measure_group, d.partition, _values(d.cell) or d.aggregation, _values(d.stored), _values(d.expected))
+        for d in found.differences
+    ]
+    note = "Rebuild them with --repair, or verify(repair=True)."
+    if found.repaired:
+        note = "They were rebuilt, and now equal their sources."
+    elif found.still_differing:
+        note = (
+            f"They were rebuilt, but {some(' '.join(each) for each in found.still_differing)} still differ. "
+            "Look for a function in the model that gives another value each time."
+        )
+    where = f"{len(found.differing_partitions)} of {counted(found.partitions, 'partition')}"
+    title = f"{found.cube}: differences in {counted(found.differing_cells, 'cell')}, in {where}"
+    return [View(title, ["measure group", "partition", "cell", "stored", "expected"], rows, [note])]
 
-    __str__ = Shown.__str__
 
-    def as_dict(self) -> dict[str, Any]:
-        return {"runs": [run.as_dict() for run in self]}
-
-    def views(self) -> list[View]:
-        rows = [
-            (f"{r.started:%Y-%m-%d %H:%M:%S}", r.type, r.status, round(r.seconds, 1), r.rows, r.error or r.summary)
-            for r in self
-        ]
-        columns = ["started (UTC)", "type", "status", "seconds", "rows read", "outcome"]
-        return [View(counted(len(self), "run"), columns, rows, most_rows=len(rows))]
+@views.register
+def _vacuumed(done: Vacuumed) -> list[View]:
+    notes = ["cleared what earlier runs left in staging"] if done.staging_cleared else []
+    notes += [f"{name}: removed {n:,} old generations" for name, n in done.generations_removed.items()]
+    notes.append(f"deleted files unused for {done.retain_hours:g} hours from {len(done.tables)} tables")
+    return [View(f"{done.cube}: vacuumed", notes=notes)]
 
 
 def _steps(title: str, steps: Sequence[Step], dimensions: Sequence[DimensionStep], notes: list[str]) -> View:
@@ -171,8 +141,18 @@ def _steps(title: str, steps: Sequence[Step], dimensions: Sequence[DimensionStep
             step.reason + (" (not done)" if step.error else ""),
         )
         for step in steps
-        if step.action != "skip"
+        if step.action != Action.SKIP
     ]
     columns = ["partition", "action", "rows to read", *(BATCH_ID_COLUMNS if has_ids else ()), "reason"]
-    changed = [f"dimension {step}" for step in dimensions if step.action != "skip"]
+    changed = [f"dimension {step}" for step in dimensions if step.action != Action.SKIP]
     return View(title, columns, rows, [*changed, *notes])
+
+
+def _staleness(dimension: DimensionStatus) -> str:
+    if dimension.edits_wait:
+        return "edits wait for an update"
+    return "yes" if dimension.stale else ""
+
+
+def _values(values: Mapping[str, Any] | None) -> str:
+    return "no cell" if values is None else ", ".join(f"{key} = {value}" for key, value in values.items())

@@ -15,8 +15,9 @@ import pyarrow.parquet
 
 from sparkcube.display.view import Figure, View
 from sparkcube.errors import UsageError
+from sparkcube.model.cube import Model
+from sparkcube.model.fields import DATE_LEVELS, Field
 from sparkcube.model.names import Names
-from sparkcube.model.parts import DATE_LEVELS, Field, Model
 from sparkcube.querying.question import SUBTOTAL, column_name
 
 MOST_ROWS = 1000

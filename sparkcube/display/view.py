@@ -4,9 +4,6 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
-
-from sparkcube.model.state import adapter
 
 MOST_ROWS = 40
 
@@ -56,23 +53,6 @@ class View:
         table = "".join(f"<tr>{line(row, 'td' if i else 'th')}</tr>" for i, row in enumerate(rows))
         notes = "".join(f"<div>{html.escape(note)}</div>" for note in (gap, *self.notes) if note)
         return f"<div><b>{html.escape(self.title)}</b>{f'<table>{table}</table>' if table else ''}{notes}</div>"
-
-
-class Shown:
-    """A result that prints in a terminal, displays in a notebook and converts to JSON."""
-
-    def views(self) -> Sequence[View]:
-        raise NotImplementedError
-
-    def as_dict(self) -> dict[str, Any]:
-        data: dict[str, Any] = adapter(type(self)).dump_python(self, mode="json")
-        return data
-
-    def __str__(self) -> str:
-        return "\n".join(filter(None, (view.text() for view in self.views())))
-
-    def _repr_html_(self) -> str:
-        return "".join(view.html() for view in self.views())
 
 
 def _is_number(value: object) -> bool:

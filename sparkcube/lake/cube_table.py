@@ -11,8 +11,8 @@ from sparkcube.errors import StoreError
 from sparkcube.lake import fence
 from sparkcube.lake.fence import Head
 from sparkcube.lake.tables import Table
-from sparkcube.model.state import CubeState, Folder, GroupState, Staged, decode, encode, with_counts
-from sparkcube.model.storage import COLUMNS, FOLDER_COLUMNS, group_id
+from sparkcube.store.names import COLUMNS, FOLDER_COLUMNS, group_id
+from sparkcube.store.state import CubeState, Folder, GroupState, Staged, decode, encode, with_counts
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from sparkcube.lake import fence
 from sparkcube.lake.fence import Head
 from sparkcube.lake.tables import Commit, Table
-from sparkcube.model.state import DimensionState, decode, encode
+from sparkcube.store.state import DimensionState, decode, encode
 
 # One file of narrow rows would be read by one task.
 MEMBERS_PER_FILE = 250_000

@@ -9,10 +9,10 @@ from pyspark.sql import DataFrame
 from sparkcube.lake.log import Log, NoEvidence
 from sparkcube.lake.session import SPARK_ERRORS
 from sparkcube.lake.sources import Pinned
-from sparkcube.model.state import Reading
-from sparkcube.model.words import quote
 from sparkcube.planning.changes import Story, story_span
 from sparkcube.planning.log import LEAVE_ROWS_ALONE, are_small
+from sparkcube.sql.quoting import quote
+from sparkcube.store.state import Reading
 
 T = TypeVar("T")
 

@@ -15,8 +15,8 @@ from pyspark.sql import functions as F
 from sparkcube.errors import StoreError
 from sparkcube.lake.session import SPARK_ERRORS, condition
 from sparkcube.lake.tables import BEFORE_FIRST, PLAIN_TABLE, Commit, Table
-from sparkcube.model.storage import STATE
-from sparkcube.model.words import literal
+from sparkcube.sql.quoting import literal
+from sparkcube.store.names import STATE
 
 # One constant: with an id of its own, each of two first runs would pass.
 _APP_ID = "sparkcube"

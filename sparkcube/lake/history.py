@@ -9,9 +9,9 @@ from pyspark.sql import functions as F
 
 from sparkcube.lake.fence import locked
 from sparkcube.lake.tables import Table
-from sparkcube.model.locations import in_store
-from sparkcube.model.parts import Model
-from sparkcube.model.storage import FORMAT_VERSION
+from sparkcube.model.cube import Model
+from sparkcube.store.names import FORMAT_VERSION
+from sparkcube.store.places import in_store
 
 Record = Mapping[str, Any]
 

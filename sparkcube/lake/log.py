@@ -13,8 +13,8 @@ from pyspark.sql.types import StructField, StructType
 
 from sparkcube.lake.sources import Pinned
 from sparkcube.lake.tables import log_file, unglobbed
-from sparkcube.model.words import literal, quote
 from sparkcube.planning.log import File, FileChanges, are_small, file_changes
+from sparkcube.sql.quoting import literal, quote
 
 MAX_ACTIONS = 200_000
 

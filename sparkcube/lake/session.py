@@ -13,7 +13,7 @@ from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcube.errors import SetupError, SparkCubeError
-from sparkcube.model.words import quote
+from sparkcube.sql.quoting import quote
 
 T = TypeVar("T")
 R = TypeVar("R")

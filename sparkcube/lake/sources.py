@@ -10,8 +10,9 @@ from pyspark.sql import DataFrame, SparkSession
 from sparkcube.errors import SourceError
 from sparkcube.lake.session import adopted, explained, is_connect
 from sparkcube.lake.tables import Commit, Detail, Table, unglobbed
-from sparkcube.model.parts import Location, Model, Source
-from sparkcube.model.state import Reading
+from sparkcube.model.cube import Model
+from sparkcube.model.sources import Location, Source
+from sparkcube.store.state import Reading
 
 _PLAIN_OPTIONS = {"dbtable", "driver", "header", "inferschema", "sep", "delimiter", "query", "fetchsize", "multiline"}
 

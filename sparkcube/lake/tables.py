@@ -12,9 +12,8 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 
 from sparkcube.lake.session import SPARK_ERRORS, condition
-from sparkcube.model.locations import name_parts
-from sparkcube.model.parts import Location
-from sparkcube.model.words import quote
+from sparkcube.model.sources import Location
+from sparkcube.sql.quoting import name_parts, quote
 
 _ABSENT = re.compile(r"NOT_FOUND|DOES_NOT_EXIST|MISSING_DELTA_TABLE|ONLY_OPERATION|EXPECT_TABLE|NOT_A_DELTA")
 _URI = re.compile(r"(?:([\w+.-]+):)?(?://([^/]*))?(.+)")

@@ -1,1 +1,1 @@
-"""What a cube is: parsing, checks, measure states and fingerprints. Pure Python."""
+"""What a cube is: dimensions, measure groups, measures and calculations. Pure Python."""

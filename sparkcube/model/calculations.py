@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from sparkcube.model.expressions import ExpressionError, FunctionCall, parse, replace_calls, require_stable, rewrite
+from sparkcube.model.cube import Model
+from sparkcube.model.fields import Field
 from sparkcube.model.measures import AGGREGATES
 from sparkcube.model.names import Names, split
-from sparkcube.model.parts import Field, Model
-from sparkcube.model.words import find, fingerprint, suggest
+from sparkcube.sql.expressions import ExpressionError, FunctionCall, parse, replace_calls, require_stable, rewrite
+from sparkcube.words import find, fingerprint, suggest
 
 _TO_DATE = {"ytd": "year", "qtd": "quarter", "mtd": "month", "wtd": "week"}
 _USAGE = {

@@ -1,59 +1,91 @@
-"""Resolves a dimension."""
+"""A dimension, and the links by which facts reach it."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass
+from typing import Literal
 
-from sparkcube.model.expressions import ExpressionError
-from sparkcube.model.names import member_field, require_name, split
-from sparkcube.model.parts import KNOWN, VALID_FROM, VALID_TO, Attribute, Dimension, ErrorRule, Expr, Field, Join
-from sparkcube.model.scope import Scope, member_expression
-from sparkcube.model.spec import DimensionSpec
+from sparkcube.model.fields import Attribute, Expr, Field
+from sparkcube.model.hidden import VALID_FROM, AttributeName
+from sparkcube.model.sources import Source
 
-
-def resolve_dimension(scope: Scope, name: str, spec: DimensionSpec) -> Dimension:
-    place, at = ("dimensions", name), scope.document.at
-    joins: dict[str, Join] = {}
-    for alias, join in spec.joins.items():
-        with at(*place, "joins", alias):
-            require_name(alias, joins)
-            on = tuple((member_expression(ours, list(joins)), its.strip("`")) for ours, its in join.keys.items())
-            joins[alias] = Join(scope.source(join.source, (*place, "joins", alias), f"{name}_{alias}"), on)
-    attributes = _hidden_attributes(scope, name, spec)
-    attributes |= scope.attributes(spec.attributes, place, partial(member_expression, joins=list(spec.joins)))
-    with at(*place, "rising_key"):
-        if spec.rising_key and (len(spec.key) > 1 or spec.valid_from):
-            raise ExpressionError("'rising_key' needs a key of one column that is unique to each row.")
-    dimension = Dimension(
-        name=name,
-        source=scope.source(spec.source, place, name),
-        key=tuple(f"#key{i}" for i in range(len(spec.key))),
-        joins=joins,
-        attributes=attributes,
-        hierarchies={},
-        duplicate_key=scope.rule("duplicate_key", ErrorRule("fail"), spec.errors),
-        unknown_name=spec.unknown.name,
-        unknown_visible=spec.unknown.visible,
-        rising_key=spec.rising_key,
-        interval_minutes=spec.interval_minutes,
-        description=spec.description,
-    )
-    hierarchies: dict[str, tuple[Field, ...]] = {}
-    for hierarchy, levels in spec.hierarchies.items():
-        with at(*place, "hierarchies", hierarchy):
-            require_name(hierarchy, [*hierarchies, *spec.attributes])
-            hierarchies[hierarchy] = tuple(dict.fromkeys(member_field("", dimension, split(n)) for n in levels))
-    return replace(dimension, hierarchies=hierarchies)
+MAIN_TABLE = "@main"
+"""What the expressions of a dimension call its key table."""
 
 
-def _hidden_attributes(scope: Scope, name: str, spec: DimensionSpec) -> dict[str, Attribute]:
-    place, at = ("dimensions", name), scope.document.at
-    attributes = {KNOWN: Attribute(Expr("true"))}
-    with at(*place, "key"):
-        attributes |= {f"#key{i}": Attribute(member_expression(text, [])) for i, text in enumerate(spec.key)}
-    with at(*place, "valid_from" if spec.valid_from else "valid_to"):
-        if bool(spec.valid_from) != bool(spec.valid_to):
-            raise ExpressionError("a type 2 dimension needs both 'valid_from' and 'valid_to'.")
-        if spec.valid_from:
-            for bound, text in ((VALID_FROM, spec.valid_from), (VALID_TO, spec.valid_to)):
-                attributes[bound] = Attribute(member_expression(text, list(spec.joins)))
-    return attributes
+@dataclass(frozen=True)
+class ErrorRule:
+    action: Literal["convert", "discard", "fail"]
+    most_rows: int | None = None
+    most_share: float | None = None
+
+    @property
+    def can_fail(self) -> bool:
+        return self.action == "fail" or self.most_rows is not None or self.most_share is not None
+
+    def allows(self, errors: int, rows: int) -> bool:
+        if self.most_rows is not None:
+            return errors <= self.most_rows
+        if self.most_share is not None:
+            return errors <= self.most_share * rows
+        return errors == 0 or self.action != "fail"
+
+
+@dataclass(frozen=True)
+class Join:
+    source: Source
+    on: tuple[tuple[Expr, str], ...]
+    """Our expression, and its column."""
+
+
+@dataclass(frozen=True)
+class Dimension:
+    name: str
+    source: Source
+    key: tuple[AttributeName, ...]
+    """The hidden attributes that hold the key."""
+    joins: dict[str, Join]
+    attributes: dict[AttributeName, Attribute]
+    hierarchies: dict[str, tuple[Field, ...]]
+    duplicate_key: ErrorRule = ErrorRule("fail")
+    unknown_name: str = "Unknown"
+    unknown_visible: bool = True
+    rising_key: bool = False
+    interval_minutes: float = 0
+    description: str = ""
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        """The key table first, under the empty name."""
+        return {"": self.source} | {name: join.source for name, join in self.joins.items()}
+
+    @property
+    def is_dated(self) -> bool:
+        return VALID_FROM in self.attributes
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """What tells one member from another: a type 2 dimension has one for each period of a key."""
+        return (*self.key, VALID_FROM) if self.is_dated else self.key
+
+
+@dataclass(frozen=True)
+class Role:
+    """How a measure group reaches a dimension."""
+
+    name: str
+    dimension: str
+    key: tuple[Expr, ...]
+    to: tuple[Field, ...]
+    reach: tuple[Field, ...] | None = None
+    """The attributes reached, when the link is above the key."""
+    at: Expr | None = None
+    via: str = ""
+    key_not_found: ErrorRule = ErrorRule("convert")
+    null_key: ErrorRule = ErrorRule("convert")
+
+    @property
+    def inputs(self) -> tuple[Expr, ...]:
+        return (*self.key, self.at) if self.at else self.key
+
+    @property
+    def rules(self) -> dict[str, ErrorRule]:
+        return {"key_not_found": self.key_not_found, "null_key": self.null_key}

@@ -1,98 +1,87 @@
-"""Resolves a measure group."""
+"""A measure group and its measures."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field
+from typing import Literal
 
-from sparkcube.model.aggregations import Fields, expand, require_few
-from sparkcube.model.document import Place
-from sparkcube.model.expressions import ExpressionError, require_stable, rewrite
-from sparkcube.model.measures import split_measure
-from sparkcube.model.names import Names, reaches, require_name, split
-from sparkcube.model.parts import Dimension, Expr, Field, Measure, MeasureGroup
-from sparkcube.model.roles import resolve_roles
-from sparkcube.model.scope import Scope, fact_expression
-from sparkcube.model.spec import GroupSpec, MeasureSpec
-from sparkcube.model.words import find
+from sparkcube.model.dimensions import Role
+from sparkcube.model.fields import Attribute, Expr, Field
+from sparkcube.model.hidden import AttributeName
+from sparkcube.model.sources import Source
 
 
-class GroupResolver:
-    def __init__(self, scope: Scope, name: str, spec: GroupSpec, dimensions: dict[str, Dimension]) -> None:
-        self.scope, self.spec, self.at = scope, spec, scope.document.at
-        self.place = ("measure_groups", name)
-        self.group = MeasureGroup(
-            name=name,
-            source=scope.source(spec.source, self.place, f"{scope.spec.name}_{name}"),
-            roles=resolve_roles(scope, name, spec, dimensions),
-            attributes=scope.attributes(spec.attributes, self.place, fact_expression),
-            keeps_detail=spec.storage == "detail",
-            description=spec.description,
-        )
-        self.names = Names.of_group(dimensions, self.group)
+@dataclass(frozen=True)
+class MeasureState:
+    """A stored value that merges, from which aggregates are finished at query time."""
 
-    def resolve(self, taken: list[str]) -> MeasureGroup:
-        """`taken` has the measure names of the groups before this one."""
-        spec, group = self.spec, self.group
-        with self.at(*self.place, "filter"):
-            group = replace(group, filter=self._row(spec.filter, (*self.place, "filter")) if spec.filter else None)
-        with self.at(*self.place, "batch_ids"):
-            if spec.batch_ids:
-                updated = fact_expression(spec.batch_ids.updated) if spec.batch_ids.updated else None
-                group = replace(group, inserted=fact_expression(spec.batch_ids.inserted), updated=updated)
-        with self.at(*self.place, "partition_by"):
-            fields = (f for name in spec.partition_by for f in self._levels(name, (*self.place, "partition_by")))
-            group = replace(group, partition_by=tuple(dict.fromkeys(fields)))
-        measures: dict[str, Measure] = {}
-        for name, measure in spec.measures.items():
-            with self.at(*self.place, "measures", name):
-                require_name(name, [*taken, *measures])
-                measures[name] = self._measure(measure, (*self.place, "measures", name))
-        if not spec.measures and not self.scope.document.problems:
-            self.scope.document.report(self.place, "a measure group needs 'measures', such as `rows: count(*)`.")
-        return replace(group, measures=measures, aggregations=self._aggregations())
+    id: str
+    merge: Literal["sum", "count", "min", "max", "squares", "hll", "kll"]
+    sql: str
+    partners: tuple[str, ...] = ()
+    """The states that its merge needs: a sum's count; the count and sum of squared deviations."""
 
-    def _measure(self, spec: MeasureSpec, place: Place) -> Measure:
-        formula, calls = split_measure(spec.expr, lambda text: self._row(text, place, aggregate=True))
-        require_stable(formula)
-        if bool(spec.over_time) != bool(spec.time):
-            raise ExpressionError("a balance needs both 'over_time' and 'time', its date attribute or dimension.")
-        time = self._time(spec.time, place) if spec.time else None
-        return Measure(rewrite(formula, "".join), calls, spec.over_time, time, spec.description, spec.format)
 
-    def _time(self, name: str, place: Place) -> Field:
-        role = find(name, self.names.roles)
-        if role and not find(name, self.names.attributes):
-            return Field(role, "")  # its date attribute, which is known once types are
-        return self._use(self.names.field(split(name)), place)
+@dataclass(frozen=True)
+class Call:
+    """One aggregate function in a measure. With neither states nor a value, only the facts give it."""
 
-    def _aggregations(self) -> tuple[Fields, ...] | None:
-        if self.spec.aggregations is None:
-            return None
-        sets: dict[frozenset[Field], Fields] = {}
-        for i, entry in enumerate(self.spec.aggregations):
-            place = (*self.place, "aggregations", i)
-            for name in (*entry.attributes, *entry.cube, *entry.rollup):
-                with self.at(*place):
-                    self._levels(name, place)
-            with self.at(*place):
-                sets |= {frozenset(fields): fields for fields in expand(entry, self.names, self.names.levels)}
-        with self.at(*self.place, "aggregations"):
-            require_few(len(sets))
-            return tuple(sets.values())
-        return ()
+    id: str
+    function: str
+    expr: Expr
+    states: tuple[MeasureState, ...] = ()
+    value: Expr | None = None
+    """What a DISTINCT aggregate takes the distinct values of."""
+    argument: str = ""
+    """A percentile's fraction."""
 
-    def _row(self, text: str, place: Place, *, aggregate: bool = False) -> Expr:
-        expr = fact_expression(text, self.names, aggregate=aggregate)
-        for field in expr.fields:
-            self._use(field, place)
-        return expr
 
-    def _levels(self, name: str, place: Place) -> Fields:
-        return tuple(self._use(field, place) for field in self.names.levels(name))
+@dataclass(frozen=True)
+class Measure:
+    formula: str
+    """SQL whose columns are the ids of its calls."""
+    calls: tuple[Call, ...]
+    over_time: Literal["", "first", "last", "average"] = ""
+    time: Field | None = None
+    description: str = ""
+    format: str = ""
 
-    def _use(self, field: Field, place: Place) -> Field:
-        if not reaches(self.group, field):
-            raise ExpressionError(
-                f"{field.name} is finer than the grain at which {self.group.name} links {field.role}."
-            )
-        if field.level:
-            self.scope.dated.append((place, self.group.name, field))
-        return field
+
+@dataclass(frozen=True)
+class MeasureGroup:
+    name: str
+    source: Source
+    roles: dict[str, Role]
+    """Each after those that it is reached through."""
+    attributes: dict[AttributeName, Attribute]
+    measures: dict[str, Measure] = field(default_factory=dict)
+    filter: Expr | None = None
+    partition_by: tuple[Field, ...] = ()
+    aggregations: tuple[tuple[Field, ...], ...] | None = None
+    """None asks for the default set."""
+    inserted: Expr | None = None
+    updated: Expr | None = None
+    keeps_detail: bool = False
+    description: str = ""
+
+    @property
+    def calls(self) -> dict[str, Call]:
+        return {call.id: call for measure in self.measures.values() for call in measure.calls}
+
+    @property
+    def states(self) -> dict[str, MeasureState]:
+        return {state.id: state for call in self.calls.values() for state in call.states}
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column of the fact table that the group reads, in lower case."""
+        read = [
+            *(attribute.expr for attribute in self.attributes.values()),
+            *(expr for role in self.roles.values() for expr in role.inputs),
+            *(call.expr for call in self.calls.values()),
+            *filter(None, (self.filter, self.inserted, self.updated)),
+        ]
+        return sorted({column.lower() for expr in read for _, column in expr.columns})
+
+    @property
+    def placing(self) -> tuple[Field, ...]:
+        """The fields that decide whether a fact counts, and in which partition."""
+        return (*self.partition_by, *(self.filter.fields if self.filter else ()))

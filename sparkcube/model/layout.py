@@ -5,10 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from sparkcube.model.expressions import identity
+from sparkcube.model.cube import Model
+from sparkcube.model.dimensions import Dimension
+from sparkcube.model.fields import DATE_LEVELS, Expr, Field
+from sparkcube.model.groups import MeasureGroup
+from sparkcube.model.hidden import AttributeName, Hidden
 from sparkcube.model.names import Names, gives, reaches, visible
-from sparkcube.model.parts import DATE_LEVELS, Dimension, Expr, Field, MeasureGroup, Model
-from sparkcube.model.words import fingerprint, fold
+from sparkcube.sql.expressions import identity
+from sparkcube.words import fingerprint, fold
 
 DATE_TYPES = ("date", "timestamp", "timestamp_ntz")
 INTEGER_TYPES = ("tinyint", "smallint", "int", "bigint")
@@ -32,9 +36,8 @@ class Aggregation:
 class DimensionLayout:
     table: str
     """A fingerprint of the definition, so that cubes that define it alike share it."""
-    types: dict[str, str]
-    columns: dict[str, str]
-    """Both by attribute."""
+    types: dict[AttributeName, str]
+    columns: dict[AttributeName, str]
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,7 @@ def lay_out_dimension(dimension: Dimension, types: Mapping[str, str], time_zone:
     # The name of Unknown counts where a snowflake's miss writes it into the member.
     unknown = dimension.unknown_name if dimension.joins else ""
     columns = {
-        name: "a_" + fingerprint(identity(attribute.expr.sql), types[name], "#" in name or unknown)
+        name: "a_" + fingerprint(identity(attribute.expr.sql), types[name], isinstance(name, Hidden) or unknown)
         for name, attribute in dimension.attributes.items()
     }
     table = fingerprint(

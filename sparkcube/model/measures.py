@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from sparkcube.model.expressions import ExpressionError, FunctionCall, identity, parse, replace_calls
-from sparkcube.model.parts import Call, Expr, MeasureState
+from sparkcube.model.fields import Expr
+from sparkcube.model.groups import Call, MeasureState
+from sparkcube.sql.expressions import ExpressionError, FunctionCall, identity, parse, replace_calls
 
 SPREADS = {"variance", "var_samp", "var_pop", "std", "stddev", "stddev_samp", "stddev_pop"}
 _EXTREMES = {

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from sparkcube.model.decimals import digits, unscaled
-from sparkcube.model.expressions import as_call
+from sparkcube.model.groups import Call, MeasureState
 from sparkcube.model.measures import KLL_SIZE, SPREADS
-from sparkcube.model.parts import Call, MeasureState
+from sparkcube.sql.decimals import digits, unscaled
+from sparkcube.sql.expressions import as_call
 
 
 def in_whole_numbers(

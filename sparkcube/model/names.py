@@ -4,9 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from sparkcube.model.expressions import ExpressionError
-from sparkcube.model.parts import DATE_LEVELS, KNOWN, Attribute, Dimension, Field, MeasureGroup, Model
-from sparkcube.model.words import find, suggest
+from sparkcube.model.cube import Model
+from sparkcube.model.dimensions import Dimension
+from sparkcube.model.fields import DATE_LEVELS, Attribute, Field
+from sparkcube.model.groups import MeasureGroup
+from sparkcube.model.hidden import KNOWN, Hidden, Purpose, serving
+from sparkcube.sql.expressions import ExpressionError
+from sparkcube.words import find, suggest
 
 DERIVED_LEVELS = {"day": DATE_LEVELS, "month": ("year", "quarter", "month"), "quarter": ("year", "quarter")}
 
@@ -77,20 +81,21 @@ class Names:
     def attribute(self, field: Field) -> Attribute:
         return self._attributes(field)[field.attribute]
 
-    def companions(self, field: Field, kind: str) -> list[Field]:
-        """The hidden fields that hold an attribute's `key` or `order`."""
-        prefix = f"{field.attribute}#{kind}"
-        return [Field(field.role, n) for n in self._attributes(field) if n.startswith(prefix) and not field.level]
+    def companions(self, field: Field, purpose: Purpose) -> list[Field]:
+        """The hidden fields that hold an attribute's key or order."""
+        if field.level:
+            return []
+        return [Field(field.role, name) for name in serving(field.attribute, self._attributes(field), purpose)]
 
     def keyed(self, fields: Iterable[Field]) -> tuple[Field, ...]:
         """The fields, each followed by the keys that tell its members apart."""
-        return tuple(each for field in fields for each in (field, *self.companions(field, "key")))
+        return tuple(each for field in fields for each in (field, *self.companions(field, Purpose.KEY)))
 
     def stored_with(self, fields: Iterable[Field]) -> tuple[Field, ...]:
         """The fields, and all that grouping by them needs."""
         out: list[Field] = []
         for field in fields:
-            out += [field, *self.companions(field, "key"), *self.companions(field, "order")]
+            out += [field, *self.companions(field, Purpose.KEY), *self.companions(field, Purpose.ORDER)]
             if field.role and not self.roles[field.role].unknown_visible:
                 out.append(Field(field.role, KNOWN))
         return tuple(dict.fromkeys(out))
@@ -126,8 +131,7 @@ def reaches(group: MeasureGroup, field: Field) -> bool:
     role = group.roles.get(field.role)
     if role is None or role.reach is None or field.attribute == KNOWN:
         return role is not None
-    owner = field._replace(attribute=field.attribute.partition("#")[0] or field.attribute)
-    return any(gives(reached, owner) for reached in role.reach)
+    return any(gives(reached, field.owner) for reached in role.reach)
 
 
 def gives(held: Field, wanted: Field) -> bool:
@@ -144,7 +148,7 @@ def at_level(sql: str, level: str) -> str:
 
 
 def visible(attributes: Iterable[str]) -> list[str]:
-    return [name for name in attributes if "#" not in name]
+    return [name for name in attributes if not isinstance(name, Hidden)]
 
 
 def split(name: str | list[str]) -> list[str]:

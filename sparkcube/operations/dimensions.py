@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from sparkcube.display.results import DimensionStep
 from sparkcube.errors import ProcessError
 from sparkcube.model.layout import lay_out_dimension
 from sparkcube.planning.request import DIMENSION_TYPES, one_of, spelt
-from sparkcube.runtime.context import Context
-from sparkcube.runtime.dimensions import DimensionRun
-from sparkcube.runtime.member_binding import dimension_types
-from sparkcube.runtime.prepare import pin_dimensions
+from sparkcube.processing.binding.dimensions import dimension_types
+from sparkcube.processing.context import Context
+from sparkcube.processing.dimensions.process import DimensionRun
+from sparkcube.processing.pipeline import pin_dimensions
+from sparkcube.results.runs import DimensionStep
 
 
 def process_dimensions(context: Context, names: Collection[str], kind: str, allow_empty: bool) -> list[DimensionStep]:

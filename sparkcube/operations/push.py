@@ -8,9 +8,11 @@ from sparkcube.errors import ProcessError, UsageError
 from sparkcube.lake.fence import locked
 from sparkcube.lake.session import adopted, child_session, is_connect
 from sparkcube.lake.tables import Table
-from sparkcube.model.parts import Location, Model
-from sparkcube.model.words import find, literal, quote, some
-from sparkcube.runtime.context import Context
+from sparkcube.model.cube import Model
+from sparkcube.model.sources import Location
+from sparkcube.processing.context import Context
+from sparkcube.sql.quoting import literal, quote
+from sparkcube.words import find, some
 
 BATCH, WRITER = "_push_batch", "_push_writer"
 

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from sparkcube.display import report as page
+from sparkcube.engines.spark.answers import Answers
 from sparkcube.errors import StoreError
-from sparkcube.model.storage import CELLS, DISTINCT
-from sparkcube.runtime import key_errors
-from sparkcube.runtime.answers import Answers
-from sparkcube.runtime.context import Context
-from sparkcube.runtime.status import runs, status
+from sparkcube.operations.status import runs, status
+from sparkcube.processing.building import key_errors
+from sparkcube.processing.context import Context
+from sparkcube.store.names import CELLS, DISTINCT
 
 MOST_RUNS = 60
 MOST_KEYS = 15

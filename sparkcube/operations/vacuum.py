@@ -2,36 +2,20 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from sparkcube.display.view import Shown, View
 from sparkcube.errors import StoreError, UsageError
 from sparkcube.lake.cube_table import Draft, Stored
 from sparkcube.lake.dimension_table import StoredDimension, holds_in
 from sparkcube.lake.fence import Outrun, locked
 from sparkcube.lake.history import history_table
 from sparkcube.lake.tables import Table
-from sparkcube.model.locations import in_store
-from sparkcube.model.state import Generation
-from sparkcube.runtime.context import Context
+from sparkcube.processing.context import Context
+from sparkcube.results.upkeep import Vacuumed
+from sparkcube.store.places import in_store
+from sparkcube.store.state import Generation
 
 DEFAULT_HOURS = 168
-
-
-@dataclass(frozen=True)
-class Vacuumed(Shown):
-    cube: str
-    staging_cleared: bool
-    generations_removed: dict[str, int]
-    """By stored dimension."""
-    tables: list[str]
-    retain_hours: float
-
-    def views(self) -> list[View]:
-        notes = ["cleared what earlier runs left in staging"] * self.staging_cleared
-        notes += [f"{name}: removed {n:,} old generations" for name, n in self.generations_removed.items()]
-        notes.append(f"deleted files unused for {self.retain_hours:g} hours from {len(self.tables)} tables")
-        return [View(f"{self.cube}: vacuumed", notes=notes)]
 
 
 def vacuum(context: Context, retain_hours: float) -> Vacuumed:

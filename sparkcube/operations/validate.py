@@ -6,10 +6,10 @@ from pyspark.sql import DataFrame
 
 from sparkcube.errors import SourceError
 from sparkcube.lake.session import side_by_side
-from sparkcube.model.document import Place
-from sparkcube.model.parts import Source
-from sparkcube.runtime.binding import bind
-from sparkcube.runtime.context import Context
+from sparkcube.model.sources import Source
+from sparkcube.modelfile.document import Place
+from sparkcube.processing.binding.groups import bind
+from sparkcube.processing.context import Context
 
 
 def validate(context: Context) -> None:

@@ -13,18 +13,18 @@ from sparkcube.compute.frames import aggregate, named, union, values_table, with
 from sparkcube.compute.rollup import Rollup
 from sparkcube.compute.star import Members
 from sparkcube.compute.tally import halves, row_hash
-from sparkcube.display.status import Difference, Verification
+from sparkcube.engines.spark.answers import Answers
 from sparkcube.errors import SourceError, UsageError
 from sparkcube.lake.sources import as_read, identified
 from sparkcube.model.layout import Aggregation
 from sparkcube.model.merging import finish
-from sparkcube.model.state import Partition
-from sparkcube.model.storage import CELLS, DETAIL, DISTINCT
-from sparkcube.model.words import is_in, literal
 from sparkcube.planning import labels
-from sparkcube.runtime.answers import Answers
-from sparkcube.runtime.context import Context
-from sparkcube.runtime.facts import Facts, by_reading
+from sparkcube.processing.context import Context
+from sparkcube.processing.facts import Facts, by_reading
+from sparkcube.results.upkeep import Difference, Verification
+from sparkcube.sql.quoting import is_in, literal
+from sparkcube.store.names import CELLS, DETAIL, DISTINCT
+from sparkcube.store.state import Partition
 
 MOST_SHOWN = 100
 # Floating-point sums depend on the order of rows, and sketches on that of merges.

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sparkcube.engines.spark.answers import Answers
 from sparkcube.errors import QueryError, StoreError
-from sparkcube.model.expressions import ExpressionError
-from sparkcube.model.locations import locate, name_parts
-from sparkcube.model.storage import STATE, group_id
-from sparkcube.model.words import fingerprint, literal, quote
+from sparkcube.modelfile.locations import locate
+from sparkcube.processing.context import Context
 from sparkcube.querying.answer import answer
 from sparkcube.querying.question import Question, as_query_error
 from sparkcube.querying.relations import Relation, StoredRows
-from sparkcube.runtime.answers import Answers
-from sparkcube.runtime.context import Context
+from sparkcube.sql.expressions import ExpressionError
+from sparkcube.sql.quoting import literal, name_parts, quote
+from sparkcube.store.names import STATE, group_id
+from sparkcube.words import fingerprint
 
 _MARK = "A sparkcube view"
 

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from sparkcube.display.results import Run
 from sparkcube.errors import SourceError, SparkCubeError, UsageError
-from sparkcube.runtime.context import Context
+from sparkcube.processing.context import Context
+from sparkcube.results.runs import Run
 
 
 @dataclass

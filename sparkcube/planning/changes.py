@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sparkcube.model.state import Partition, Reading, Tally, highest
-from sparkcube.model.words import counted
+from sparkcube.store.state import Partition, Reading, Tally, highest
+from sparkcube.words import counted
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from sparkcube.model.state import Partition
-from sparkcube.model.storage import DETAIL, ERRORS, TALLY
-from sparkcube.model.words import some
 from sparkcube.planning.changes import Appended, Emptied, Finding, Rewritten
+from sparkcube.store.names import DETAIL, ERRORS, TALLY
+from sparkcube.store.state import Partition
+from sparkcube.words import some
 
 Action = Literal["skip", "add", "full", "update", "index", "drop", "clear"]
 

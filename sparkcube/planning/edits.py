@@ -1,8 +1,8 @@
 """What an edit of the model costs."""
 
+from sparkcube.model.fields import Field
 from sparkcube.model.layout import Layout, value_id
-from sparkcube.model.parts import Field
-from sparkcube.model.words import some
+from sparkcube.words import some
 
 
 def redefinition(old: Layout, new: Layout, group: str) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 
 from sparkcube.errors import UsageError
-from sparkcube.model.parts import Field
-from sparkcube.model.words import find, suggest
+from sparkcube.model.fields import Field
+from sparkcube.words import find, suggest
 
 
 def label(fields: Sequence[Field], values: Sequence[str | None]) -> str:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from sparkcube.model.parts import Field
+from sparkcube.model.fields import Field
 
 Fields = frozenset[Field]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict
 
 from sparkcube.errors import UsageError
-from sparkcube.model.parts import Model
-from sparkcube.model.words import find, fingerprint, suggest, unknown_option
+from sparkcube.model.cube import Model
+from sparkcube.words import find, fingerprint, suggest, unknown_option
 
 PROCESS_TYPES = ("default", "full", "add", "data", "index", "clear-index", "clear", "structure")
 DIMENSION_TYPES = ("default", "full", "update", "add", "data", "index", "clear")

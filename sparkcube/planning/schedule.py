@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from sparkcube.errors import ProcessError
 from sparkcube.model.layout import Layout, subtracts
-from sparkcube.model.state import CubeState, Folder, GroupState, Partition, Reading, Tally
-from sparkcube.model.storage import CELLS, DETAIL, DISTINCT, ERRORS, TALLY, group_id
-from sparkcube.model.words import counted, some
 from sparkcube.planning import labels
 from sparkcube.planning.changes import Emptied, Finding, Rewritten, Unchanged, as_built
 from sparkcube.planning.decide import Impact, Wanted, Work, decide, decide_clear
 from sparkcube.planning.request import Request
+from sparkcube.store.names import CELLS, DETAIL, DISTINCT, ERRORS, TALLY, group_id
+from sparkcube.store.state import CubeState, Folder, GroupState, Partition, Reading, Tally
+from sparkcube.words import counted, some
 
 MAX_PARTITIONS = 20_000
 BATCH_ROWS = 100_000_000

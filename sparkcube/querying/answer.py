@@ -6,10 +6,8 @@ from dataclasses import dataclass
 
 from sparkcube.errors import PartialCubeWarning, QueryError
 from sparkcube.model.calculations import Formulas
+from sparkcube.model.fields import Field
 from sparkcube.model.layout import is_numeric
-from sparkcube.model.parts import Field
-from sparkcube.model.state import CubeState
-from sparkcube.model.words import find, fold, quote, suggest
 from sparkcube.querying.cells import Cells
 from sparkcube.querying.members import all_members
 from sparkcube.querying.question import (
@@ -23,7 +21,11 @@ from sparkcube.querying.question import (
     sort_key,
 )
 from sparkcube.querying.relations import Engine, Relation, Relations
-from sparkcube.querying.routing import Route, gaps
+from sparkcube.querying.routing import gaps
+from sparkcube.results.explanation import Explanation, Route
+from sparkcube.sql.quoting import quote
+from sparkcube.store.state import CubeState
+from sparkcube.words import find, fold, suggest
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,14 @@ class Answer:
     notes: list[str]
     measures: list[str]
     """The measures and calculations that it uses."""
+
+    @property
+    def explanation(self) -> Explanation:
+        names = list(dict.fromkeys(route.aggregation for route in self.routes))
+        deciding = [route for route in self.routes if route.aggregation is None] or self.routes
+        reason = "; ".join(dict.fromkeys(route.reason for route in deciding))
+        aggregation = " + ".join(map(str, names)) if names and None not in names else None
+        return Explanation(aggregation, reason, self.routes, [*self.gaps, *self.notes], self.sql)
 
 
 def answer(state: CubeState, question: Question, engine: Engine, *, ordered: bool = True) -> Answer:

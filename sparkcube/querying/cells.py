@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 
 from sparkcube.errors import QueryError
 from sparkcube.model.calculations import Term, Total, Window
+from sparkcube.model.fields import Field
+from sparkcube.model.groups import Call, Measure
+from sparkcube.model.hidden import KNOWN, Purpose
 from sparkcube.model.layout import Aggregation, measure_key, value_id
 from sparkcube.model.merging import average, average_type, finish, merge
 from sparkcube.model.names import Names, reaches
-from sparkcube.model.parts import KNOWN, Call, Field, Measure
 from sparkcube.querying.question import Condition, all_of
 from sparkcube.querying.relations import Engine, Relations
-from sparkcube.querying.routing import FACTS, Choice, Route, choose
+from sparkcube.querying.routing import FACTS, Choice, choose
 from sparkcube.querying.time import Timeline, follows
+from sparkcube.results.explanation import Route
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Cells:
         return [each.sql for each in self.names.keyed(by)]
 
     def orders(self, by: Sequence[Field]) -> list[str]:
-        return [each.sql for shown in by for each in self.names.companions(shown, "order")]
+        return [each.sql for shown in by for each in self.names.companions(shown, Purpose.ORDER)]
 
     def type_of(self, term: Term) -> str:
         group = self.layout.model.measures[term.measure]

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
 
+from sparkcube.model.fields import Field
 from sparkcube.model.names import reaches
-from sparkcube.model.parts import Field
 from sparkcube.querying.cells import Cells
 from sparkcube.querying.periods import EPOCH, FINENESS, end_of
 from sparkcube.querying.question import all_of

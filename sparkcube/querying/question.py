@@ -10,7 +10,12 @@ from decimal import Decimal
 from typing import NotRequired, TypedDict
 
 from sparkcube.errors import QueryError
-from sparkcube.model.expressions import (
+from sparkcube.model.cube import Model
+from sparkcube.model.fields import Field
+from sparkcube.model.layout import Layout
+from sparkcube.model.measures import AGGREGATES
+from sparkcube.model.names import Names, visible
+from sparkcube.sql.expressions import (
     ExpressionError,
     FunctionCall,
     conjuncts,
@@ -19,11 +24,8 @@ from sparkcube.model.expressions import (
     require_stable,
     rewrite,
 )
-from sparkcube.model.layout import Layout
-from sparkcube.model.measures import AGGREGATES
-from sparkcube.model.names import Names, visible
-from sparkcube.model.parts import Field, Model
-from sparkcube.model.words import find, fold, literal, suggest, unknown_option
+from sparkcube.sql.quoting import literal
+from sparkcube.words import find, fold, suggest, unknown_option
 
 SUBTOTAL = "subtotal"
 _CLOCKS = {"curdate", "current_date", "current_timestamp", "getdate", "localtimestamp", "now"}

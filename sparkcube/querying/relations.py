@@ -4,12 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from sparkcube.model.fields import Field
 from sparkcube.model.layout import Aggregation
 from sparkcube.model.names import at_level
-from sparkcube.model.parts import Field
-from sparkcube.model.state import CubeState
-from sparkcube.model.words import quote
 from sparkcube.querying.routing import Choice
+from sparkcube.sql.quoting import quote
+from sparkcube.store.state import CubeState
 
 
 @dataclass(frozen=True)

@@ -4,24 +4,17 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from sparkcube.errors import QueryError
+from sparkcube.model.fields import Field
+from sparkcube.model.groups import Call
+from sparkcube.model.hidden import visible_name
 from sparkcube.model.layout import Aggregation, value_id
-from sparkcube.model.parts import Call, Field
-from sparkcube.model.state import CubeState
-from sparkcube.model.words import counted, find, some
+from sparkcube.store.state import CubeState
+from sparkcube.words import counted, find, some
 
 FACTS = "facts"
 
 Sizes = Callable[[str, str], Mapping[str, int]]
 """The number of rows of each aggregation, given a measure group and a layer."""
-
-
-@dataclass(frozen=True)
-class Route:
-    measure_group: str
-    measures: tuple[str, ...]
-    aggregation: str | None
-    source: str
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -66,7 +59,8 @@ def choose(
         )
     if holding:
         return Choice(None, f"[{holding[0].name}] is not built for every partition")
-    missing = sorted({f.name.partition("#")[0].rstrip(".") for f in fields if all(f in lacks(each) for each in kind)})
+    nowhere = [field for field in fields if all(field in lacks(each) for each in kind)]
+    missing = sorted({field._replace(attribute=visible_name(field.attribute)).name for field in nowhere})
     together = some(sorted(field.name for field in fields if not field.hidden), 9)
     return Choice(None, f"no aggregation has {some(missing, 9) if missing else f'all of {together}'}")
 

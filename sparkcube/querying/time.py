@@ -7,14 +7,15 @@ from typing import Any
 
 from sparkcube.errors import QueryError
 from sparkcube.model.calculations import Window
+from sparkcube.model.fields import DATE_LEVELS, Field
+from sparkcube.model.hidden import Purpose
 from sparkcube.model.layout import DATE_TYPES, GroupLayout
 from sparkcube.model.names import Names, at_level, reaches, visible
-from sparkcube.model.parts import DATE_LEVELS, Field
-from sparkcube.model.words import some
 from sparkcube.querying.periods import EPOCH, FINENESS, Calendar, Period, Span, date_span, start_of
 from sparkcube.querying.question import Condition, all_of
 from sparkcube.querying.relations import Engine, Relations
 from sparkcube.querying.routing import choose
+from sparkcube.words import some
 
 MOST_YEARS = 300
 
@@ -168,7 +169,7 @@ class Timeline:
         order = [
             f"min(m.{f.sql})"
             for level in levels
-            for f in names.companions(level, "order") or names.companions(level, "key") or [level]
+            for f in names.companions(level, Purpose.ORDER) or names.companions(level, Purpose.KEY) or [level]
         ]
         ends = ["CAST(NULL AS INT)"] * 2
         if dates:
@@ -177,7 +178,7 @@ class Timeline:
         elif texts := [
             f.name
             for f in levels
-            if types[f.alias] == "string" and not names.companions(f, "order") + names.companions(f, "key")
+            if types[f.alias] == "string" and not names.companions(f, Purpose.ORDER) + names.companions(f, Purpose.KEY)
         ]:
             raise QueryError(
                 f"{texts[0]} is text, with no order in time. Give it an 'order_by', or {role} a date attribute."

@@ -3,9 +3,9 @@ import sqlglot
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparkcube.model.decimals import unscaled
-from sparkcube.model.expressions import conjuncts, fill_parameters, identity, path, rewrite
-from sparkcube.model.words import literal, quote
+from sparkcube.sql.decimals import unscaled
+from sparkcube.sql.expressions import conjuncts, fill_parameters, identity, path, rewrite
+from sparkcube.sql.quoting import literal, quote
 
 
 @pytest.mark.parametrize(

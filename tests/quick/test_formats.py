@@ -3,15 +3,17 @@ import shutil
 import pytest
 
 import sparkcube
-from sparkcube.model.storage import FORMAT_VERSION
-from tests.formats import ARCHIVES
+from sparkcube.store.names import FORMAT_VERSION
+from tests.formats import KINDS, archives
 
 
-def test_every_format_has_a_stored_cube():
-    assert len(ARCHIVES) == FORMAT_VERSION
+def test_every_format_has_a_stored_cube_of_each_kind():
+    wanted = {f"format-{n}-{kind}" for n in range(1, FORMAT_VERSION + 1) for kind in KINDS}
+
+    assert {archive.stem for archive in archives()} == wanted
 
 
-@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: archive.stem)
+@pytest.mark.parametrize("archive", archives(), ids=lambda archive: archive.stem)
 def test_a_cube_in_any_format_opens(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path)
     cube = sparkcube.open(tmp_path / "cubes" / "sales")

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from sparkcube import ModelError, UsageError
-from sparkcube.model.load import load
-from sparkcube.model.parts import ErrorRule, Field
+from sparkcube.model.dimensions import ErrorRule
+from sparkcube.model.fields import Field
+from sparkcube.modelfile.load import load
 
 MODEL = """\
 name: sales

@@ -7,7 +7,7 @@ import pyarrow
 import pytest
 
 from sparkcube.display import tables
-from sparkcube.display.results import Plan, Step
+from sparkcube.results.runs import Plan, Step
 
 ANSWER = pyarrow.table(
     {"name": ["=1+1", 'a,"b"\n', "", None], "n": [Decimal("-12345678901234567890.10"), None, None, None]}

@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from sparkcube import UsageError
-from sparkcube.model.parts import Field
-from sparkcube.model.state import Partition, Reading, Tally
+from sparkcube.model.fields import Field
 from sparkcube.planning import design, labels
 from sparkcube.planning.changes import (
     Appended,
@@ -24,6 +23,7 @@ from sparkcube.planning.log import file_changes
 from sparkcube.planning.parents import choose_parents
 from sparkcube.planning.request import PROCESS_TYPES, Request, one_of
 from sparkcube.planning.schedule import Task, batches
+from sparkcube.store.state import Partition, Reading, Tally
 
 BUILT = Partition(
     1, "2026-01", ("2026-01-01",), read=Reading("t", 3), tally=Tally(10, 7, 7), inserted=5, aggregations=("a",)

@@ -9,7 +9,7 @@ from sparkcube import PartialCubeWarning, ProcessError, StoreError
 from tests.shop import FEB, JAN, MAR, Died, actions, at, die, order, reasons, rows
 
 
-def test_c1_c8_a_death_after_the_commit_counts_nothing_twice(shop):
+def test_a_death_after_the_commit_counts_nothing_twice(shop):
     shop.insert(order(JAN, 10))
     shop.cube.process()
     made_earlier = shop.cube.query("revenue")
@@ -26,7 +26,7 @@ def test_c1_c8_a_death_after_the_commit_counts_nothing_twice(shop):
     assert [run.status for run in shop.cube.history()] == ["succeeded", "interrupted", "succeeded"]
 
 
-def test_c2_readers_see_the_old_cube_until_the_last_batch(shop):
+def test_readers_see_the_old_cube_until_the_last_batch(shop):
     shop.insert(order(JAN, 6), order(JAN, 4, id=1), order(FEB, 20))
     shop.cube.process()
     shop.sql(f"UPDATE {shop.orders} SET day = '{FEB}' WHERE id = 1")
@@ -45,7 +45,7 @@ def test_c2_readers_see_the_old_cube_until_the_last_batch(shop):
     assert set(actions(shop.process()).values()) == {"skip"}
 
 
-def test_c3_the_loser_of_a_race_plans_again(shop):
+def test_the_loser_of_a_race_plans_again(shop):
     def race(*also_appended):
         def rival():
             if also_appended:
@@ -63,7 +63,7 @@ def test_c3_the_loser_of_a_race_plans_again(shop):
     assert race(order(JAN, 1)) == 16, "a slow run after a newer one"
 
 
-def test_c4_c6_restoring_the_cube_loses_no_row(shop):
+def test_restoring_the_cube_loses_no_row(shop):
     def restore():
         shop.sql(f"RESTORE {shop.cube_table} TO VERSION AS OF 0").collect()
 
@@ -82,7 +82,7 @@ def test_c4_c6_restoring_the_cube_loses_no_row(shop):
     assert shop.ask() == {"2026-01": 15, "2026-02": 1}
 
 
-def test_c5_batches_staged_from_an_outdated_cube_are_not_published(shop):
+def test_batches_staged_from_an_outdated_cube_are_not_published(shop):
     shop.insert(order(JAN, 10), order(FEB, 1))
     shop.cube.process()
     shop.insert(order(JAN, 5), order(FEB, 1))
@@ -100,7 +100,7 @@ def test_c5_batches_staged_from_an_outdated_cube_are_not_published(shop):
     assert shop.ask() == {"2026-01": 20, "2026-02": 3}
 
 
-def test_c7_a_limited_run_remembers_what_it_left_out(shop):
+def test_a_limited_run_remembers_what_it_left_out(shop):
     shop.insert(order(JAN, 10), order(FEB, 0))
     shop.cube.process()
     shop.insert(order(JAN, 1), order(FEB, 2), order(MAR, 7))

@@ -15,7 +15,7 @@ def dimension_steps(run):
 
 
 @pytest.mark.parametrize(("measure", "moved"), [("count(*)", "update"), ("max(amount)", "full")])
-def test_d1_d2_d3_moved_late_deleted_and_idle_members(shop, measure, moved):
+def test_moved_late_deleted_and_idle_members(shop, measure, moved):
     shop.write("cities", [(1, "North"), (2, "East")], {"id": "int", "region": "string"})
     shop.write(
         "stores", [(1, 1, ""), (2, 2, ""), (3, 2, ""), (4, 99, "")], {"id": "int", "city_id": "int", "note": "string"}
@@ -60,7 +60,7 @@ def test_d1_d2_d3_moved_late_deleted_and_idle_members(shop, measure, moved):
     ]
 
 
-def test_d4_a_duplicate_key_fails_unless_a_rule_says_otherwise(shop):
+def test_a_duplicate_key_fails_unless_a_rule_says_otherwise(shop):
     shop.with_stores((1, "North", "a"), (1, "North", "differs only in what is not read"))
     shop.insert(order(JAN, 10))
     shop.cube.process()
@@ -78,7 +78,7 @@ def test_d4_a_duplicate_key_fails_unless_a_rule_says_otherwise(shop):
     assert shop.ask(by="store.region") == {"North": 10}
 
 
-def test_d6_d7_d10_namesakes_exact_keys_and_measures_over_members(shop):
+def test_namesakes_exact_keys_and_measures_over_members(shop):
     columns = {"code": "string", "line": "int", "region": "string", "city": "string", "sku": "string"}
     shop.write("stores", [("AB1", 1, "East", "Newton", "x"), ("AB1", 2, "West", "Newton", "y")], columns)
     store = {
@@ -108,7 +108,7 @@ def test_d6_d7_d10_namesakes_exact_keys_and_measures_over_members(shop):
     assert shop.ask("skus")["2026-01"] == 1
 
 
-def test_d8_a_move_between_partitions_is_whole_even_in_a_limited_run(shop):
+def test_a_move_between_partitions_is_whole_even_in_a_limited_run(shop):
     shop.with_stores((1, "North", ""), (2, "North", ""), (3, "South", ""), (4, "West", ""))
     shop.group["partition_by"] = "store.region"
     shop.insert(order(JAN, 10), order(JAN, 1, store=2), order(JAN, 5, store=3), order(JAN, 2, store=4))
@@ -127,7 +127,7 @@ def test_d8_a_move_between_partitions_is_whole_even_in_a_limited_run(shop):
     assert shop.ask(by="store.region") == {"North": 1, "South": 15, "West": 2}
 
 
-def test_d9_cubes_share_a_dimension_and_notice_when_it_is_rebuilt(shop):
+def test_cubes_share_a_dimension_and_notice_when_it_is_rebuilt(shop):
     shop.with_stores((1, "North", ""))
     shop.insert(order(JAN, 10))
     other = shop.fresh_cube(name="other")

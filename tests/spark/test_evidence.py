@@ -12,7 +12,7 @@ with_and_without_ids = pytest.mark.parametrize("ids", [{}, BATCH_IDS], ids=["no 
 
 
 @pytest.mark.parametrize("how", ["log, no ids", "log", "closed log", "view"])
-def test_f1_f2_f3_ids_that_come_late_twice_or_not_at_all(shop, how, request):
+def test_ids_that_come_late_twice_or_not_at_all(shop, how, request):
     shop.insert(order(JAN, 10, batch=1), order(JAN, 30, batch=3), order(FEB, 10, batch=5), order(MAR, 10, batch=1))
     shop.insert(order(MAR, 1, batch=999999), order(APR, 1, batch=1), order(MAY, 1, batch=1))
     shop.group.update({} if "no ids" in how else BATCH_IDS)
@@ -63,7 +63,7 @@ def test_watermarks_drive_the_choice_and_stop_at_a_completed_batch(shop):
 
 
 @with_and_without_ids
-def test_f10_f12_f14_restore_optimize_merge_and_overwrite(shop, ids):
+def test_restore_optimize_merge_and_overwrite(shop, ids):
     shop.group.update(ids)
     shop.insert(order(JAN, 10, batch=1), order(FEB, 10, id=1, batch=1))
     shop.insert(order(JAN, 900, batch=2))
@@ -84,7 +84,7 @@ def test_f10_f12_f14_restore_optimize_merge_and_overwrite(shop, ids):
 
 
 @with_and_without_ids
-def test_f11_f17_vacuumed_files_and_expired_logs(shop, ids):
+def test_vacuumed_files_and_expired_logs(shop, ids):
     shop.group.update(ids)
     shop.insert(order(JAN, 10, id=1, batch=1), order(JAN, 5, id=2, batch=1), order(MAR, 10, batch=1))
     shop.insert(order(APR, 5, batch=1), order(MAY, 1, batch=1))
@@ -111,7 +111,7 @@ def test_f11_f17_vacuumed_files_and_expired_logs(shop, ids):
 
 
 @with_and_without_ids
-def test_f13_swapped_column_names_are_seen(shop, ids):
+def test_swapped_column_names_are_seen(shop, ids):
     shop.group.update(ids)
     shop.insert(order(JAN, 10, store=12, batch=1), **{"delta.columnMapping.mode": "name"})
     shop.cube.process()
@@ -123,7 +123,7 @@ def test_f13_swapped_column_names_are_seen(shop, ids):
 
 
 @with_and_without_ids
-def test_f15_the_change_feed_counts_only_if_on_throughout(shop, ids, closed_log):
+def test_the_change_feed_counts_only_if_on_throughout(shop, ids, closed_log):
     shop.group.update(ids)
     shop.insert(order(JAN, 10, batch=1), order(JAN, 5, id=1, batch=1))
     shop.insert(order(FEB, 7, id=2, batch=1))

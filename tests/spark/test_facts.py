@@ -14,7 +14,7 @@ def ids(shop, request):
     shop.group.update(request.param)
 
 
-def test_f4_late_rows_are_added_and_a_new_year_is_a_new_partition(shop, ids):
+def test_late_rows_are_added_and_a_new_year_is_a_new_partition(shop, ids):
     shop.insert(order(JAN, 100), order(JUN, 7))
     plan = shop.cube.plan()
     assert actions(plan) == {"2026-01": "full", "2026-06": "full"}
@@ -34,7 +34,7 @@ def test_f4_late_rows_are_added_and_a_new_year_is_a_new_partition(shop, ids):
     assert idle.generation == run.generation
 
 
-def test_f5_an_append_between_plan_and_scan_waits_for_the_next_run(shop, ids):
+def test_an_append_between_plan_and_scan_waits_for_the_next_run(shop, ids):
     shop.insert(order(JAN, 10))
 
     shop.cube.process(progress=at("planned", lambda: shop.insert(order(JAN, 20))))
@@ -45,7 +45,7 @@ def test_f5_an_append_between_plan_and_scan_waits_for_the_next_run(shop, ids):
     assert shop.total() == 30
 
 
-def test_f6_f7_f8_updates_and_deletes_rebuild_only_their_partitions(shop, ids):
+def test_updates_and_deletes_rebuild_only_their_partitions(shop, ids):
     july, august = date(2026, 7, 1), date(2026, 8, 1)
     shop.group["measures"] |= {"highest": "max(amount)", "priced": "count(amount)"}
     shop.insert(  # one file, so every rewrite also copies August
@@ -72,7 +72,7 @@ def test_f6_f7_f8_updates_and_deletes_rebuild_only_their_partitions(shop, ids):
     assert shop.ask()["2026-03"] == 12
 
 
-def test_f9_a_recreated_table_at_the_same_version_is_rebuilt(shop, ids):
+def test_a_recreated_table_at_the_same_version_is_rebuilt(shop, ids):
     for id_ in (1, 2, 3):
         shop.insert(order(JAN, 10, id=id_))
     shop.cube.process()
@@ -88,7 +88,7 @@ def test_f9_a_recreated_table_at_the_same_version_is_rebuilt(shop, ids):
     assert "recreated" in reasons(run)["2026-01"]
 
 
-def test_f16_appends_to_a_mapped_table_take_partition_values_from_the_log(shop, ids):
+def test_appends_to_a_mapped_table_take_partition_values_from_the_log(shop, ids):
     shop.insert(order(JAN, 10, "web"), partition_by=["channel"], **{"delta.columnMapping.mode": "name"})
     shop.cube.process()
     old_files = shop.data_files()
@@ -103,7 +103,7 @@ def test_f16_appends_to_a_mapped_table_take_partition_values_from_the_log(shop, 
     assert shop.ask(by="channel") == {"web": 10, "007": 5, None: 0, "a b/c%+'": 0}
 
 
-def test_f18_a_missing_file_is_an_error_whatever_the_session_says(shop, ids):
+def test_a_missing_file_is_an_error_whatever_the_session_says(shop, ids):
     shop.insert(order(JAN, 10))
     shop.insert(order(JAN, 20))
     shop.data_files()[0].unlink()

@@ -1,17 +1,58 @@
+"""A cube that any released sparkcube stored goes on without a rebuild."""
+
 import shutil
 
 import pytest
 
-from tests.formats import ARCHIVES, shop_in
-from tests.shop import JAN, actions, order
+from tests.formats import ORDERS, archives, kind_of, register_stores, shop_in
+from tests.shop import JAN, ORDER_COLUMNS, actions, order, reasons
 
 
-@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: archive.stem)
-def test_a_cube_in_any_format_goes_on_without_a_rebuild(spark, archive, tmp_path):
+def of_kinds(*kinds):
+    found = [archive for kind in kinds for archive in archives(kind)]
+    return pytest.mark.parametrize("archive", found, ids=lambda archive: archive.stem)
+
+
+@pytest.fixture
+def shop(spark, tmp_path, archive):
     shutil.unpack_archive(archive, tmp_path)
-    shop = shop_in(spark, tmp_path)
+    shop = shop_in(spark, tmp_path, kind_of(archive))
+    if kind_of(archive) != "pushed":
+        register_stores(shop)
+    return shop
+
+
+@of_kinds("detail", "aggregates")
+def test_new_rows_are_added(shop):
     shop.insert(order(JAN, 1, batch=3))
 
     assert actions(shop.process()) == {"2026-01": "add", "2026-02": "skip"}
     assert [run.status for run in shop.cube.history()] == ["succeeded"] * 2
     assert [row.key for row in shop.cube.key_errors().collect()] == ["9"]
+
+
+@of_kinds("staged")
+def test_staged_work_is_taken_up(shop):
+    run = shop.process()
+
+    assert actions(run) == {"2026-01": "skip", "2026-02": "add"}
+    assert "staged" in reasons(run)["2026-01"]
+    assert shop.ask() == {"2026-01": 112, "2026-02": 205}
+
+
+@of_kinds("generations")
+def test_a_dimension_keeps_its_generations(shop):
+    run = shop.process()
+
+    assert (set(actions(run).values()), run.dimensions[0].action) == ({"skip"}, "skip")
+    assert shop.cube.vacuum().generations_removed == {"store": 2}
+
+
+@of_kinds("pushed")
+def test_pushed_rows_are_found_and_their_batch_ids_remembered(shop):
+    shop.cube.push("orders", shop.frame(ORDER_COLUMNS, ORDERS[2:]), 2, process=False)
+
+    run = shop.cube.push("orders", shop.frame(ORDER_COLUMNS, [order(JAN, 1, batch=3)]), 3)
+
+    assert actions(run) == {"2026-01": "add", "2026-02": "skip"}
+    assert shop.ask(by="store.region") == {"North": 13, "Unknown": 5}

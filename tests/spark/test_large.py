@@ -9,8 +9,9 @@ from deltalake import write_deltalake
 from sparkcube.compute import frames, rollup, star
 from sparkcube.compute.members import key_counts
 from sparkcube.lake.tables import Table, probe
-from sparkcube.model.parts import Location
-from sparkcube.runtime import build, facts
+from sparkcube.model.sources import Location
+from sparkcube.processing import facts
+from sparkcube.processing.building import batch as build
 from tests.shop import FEB, JAN, MAR, actions, order, rows
 
 SUMS = {"revenue": "sum(price * (1 - discount) + 0.5) FILTER (WHERE id % 3 > 0)", "mean": "avg(price)", "n": "count(*)"}

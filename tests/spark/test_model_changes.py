@@ -6,7 +6,7 @@ from sparkcube import QueryError
 from tests.shop import FEB, JAN, actions, order, reasons, rows
 
 
-def test_v13_each_edit_costs_only_what_it_changed(shop):
+def test_each_edit_costs_only_what_it_changed(shop):
     shop.insert(order(JAN, 1), order(FEB, 2, "shop"))
     shop.model["measure_groups"]["other"] = {"source": shop.group["source"], "measures": {"lines": "count(*)"}}
     shop.cube.process()

@@ -12,7 +12,7 @@ def states(shop):
     return [partition.state for partition in shop.cube.status().partitions]
 
 
-def test_each_type_leaves_its_state_and_v12_a_partial_aggregation_never_answers(shop):
+def test_each_type_leaves_its_state_and_a_partial_aggregation_never_answers(shop):
     shop.insert(order(JAN, 10), order(FEB, 5, id=1))
     shop.cube.process("structure")
     with pytest.warns(PartialCubeWarning, match="not processed"):

@@ -219,7 +219,7 @@ def test_sketches_need_spark_and_a_median_needs_the_facts(shop):
         shop.reader.query("lines", where="soundex(channel) = 'W100'")
 
 
-def test_v11_half_a_month_is_answered_by_the_facts(shop):
+def test_half_a_month_is_answered_by_the_facts(shop):
     question = {"measures": "lines", "where": "day BETWEEN '2026-01-01' AND '2026-01-15'"}
 
     assert shop.cube.explain(**question).aggregation is None
@@ -227,7 +227,7 @@ def test_v11_half_a_month_is_answered_by_the_facts(shop):
     assert rows(shop.cube.query(**question)) == [(count(shop, date(2026, 1, 1), date(2026, 1, 15)),)]
 
 
-def test_v9_balances_take_the_cells_own_dates(shop):
+def test_balances_take_the_cells_own_dates(shop):
     assert both(shop, ["opening", "closing", "usual"], "day.month") == [
         (date(2026, 1, 1), 100, 7, pytest.approx((100 + 9 + 7) / 3)),
         (date(2026, 2, 1), 1, 1, 1),
@@ -235,7 +235,7 @@ def test_v9_balances_take_the_cells_own_dates(shop):
     assert both(shop, "closing", "store.region", "day.month = '2026-01-01'") == [("North", 7), ("West", 4)]
 
 
-def test_d5_groups_align_without_fan_out_and_never_repeat_a_total(shop):
+def test_groups_align_without_fan_out_and_never_repeat_a_total(shop):
     oslo, bergen = (count(shop, date.min, date.max, city=city) for city in ("Oslo", "Bergen"))
 
     found = both(shop, ["lines", "returned", "net", "rate"], "store.city", "store.region IN ('North', 'West')")

@@ -10,7 +10,7 @@ from sparkcube import ModelError, ProcessError
 from tests.shop import FEB, JAN, MAR, ORDER_COLUMNS, actions, order, rows
 
 
-def test_v1_v5_v6_v10_nulls_averages_distinct_counts_and_routes(shop):
+def test_nulls_averages_distinct_counts_and_routes(shop):
     shop.group["attributes"]["buyer"] = "buyer"
     shop.group["measures"] |= {
         "mean": "avg(amount) FILTER (WHERE store_id = 5)",
@@ -42,7 +42,7 @@ def test_v1_v5_v6_v10_nulls_averages_distinct_counts_and_routes(shop):
     assert shop.ask(by="channel", order="revenue desc", limit=2) == {"web": 120, "red": 10}
 
 
-def test_v2_any_text_can_name_a_partition(shop):
+def test_any_text_can_name_a_partition(shop):
     odd, long = "a/b='c'%\\ ${x} {y}", "x" * 300
     shop.group["partition_by"] = "channel"
     with shop.setting("spark.sql.variable.substitute", "false"):
@@ -60,7 +60,7 @@ def test_v2_any_text_can_name_a_partition(shop):
     assert shop.ask(by="channel", where="channel = :c", parameters={"c": odd}) == {odd: 1}
 
 
-def test_v3_v4_days_and_months_follow_the_cubes_time_zone(shop):
+def test_days_and_months_follow_the_cubes_time_zone(shop):
     shop.columns["orders"] = ORDER_COLUMNS | {"day": "timestamp"}
     shop.insert(
         *(order("2026-01-31 23:30:00Z", 10), order("2026-02-01 03:00:00Z", 20)),
@@ -84,7 +84,7 @@ def test_v3_v4_days_and_months_follow_the_cubes_time_zone(shop):
     ]
 
 
-def test_v7_an_overflow_is_an_error_even_with_ansi_off(shop):
+def test_an_overflow_is_an_error_even_with_ansi_off(shop):
     shop.columns["orders"] = ORDER_COLUMNS | {"amount": "decimal(38,0)"}
     huge = Decimal(9) * 10**37
     shop.insert(order(JAN, f"{huge:f}"), order(FEB, f"{huge:f}"))
@@ -98,7 +98,7 @@ def test_v7_an_overflow_is_an_error_even_with_ansi_off(shop):
         assert shop.ask() == {"2026-01": huge, "2026-02": huge}
 
 
-def test_v8_a_deleted_nan_leaves_no_trace(shop):
+def test_a_deleted_nan_leaves_no_trace(shop):
     shop.columns["orders"] = ORDER_COLUMNS | {"amount": "double"}
     shop.insert(order(JAN, 1.5), order(JAN, "NaN"))
     shop.cube.process()

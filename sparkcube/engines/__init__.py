@@ -1,0 +1,1 @@
+"""What runs the SQL of an answer."""

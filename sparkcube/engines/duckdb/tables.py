@@ -1,0 +1,56 @@
+"""The tables of a store, read with `deltalake`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow
+import pyarrow.compute
+import pyarrow.dataset
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError, TableNotFoundError
+
+from sparkcube.errors import StoreError
+from sparkcube.store.names import STATE
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One version of a cube's or a dimension's table."""
+
+    mark: tuple[str, int]
+    files: pyarrow.dataset.Dataset
+    document: str
+    counts: list[dict[str, Any]]
+    """The other rows of the state layer."""
+
+    def rows(self, **equal: str) -> pyarrow.dataset.Dataset:
+        rows = self.files
+        for column, value in equal.items():
+            rows = rows.filter(pyarrow.compute.field(column) == value)
+        return rows
+
+
+def latest(path: str, options: Mapping[str, str] | None, known: Snapshot | None = None) -> Snapshot:
+    """`known` is returned if the table has not moved since."""
+    try:
+        # Opened anew, as an open table would not notice being deleted and made again.
+        table = DeltaTable(path, storage_options=dict(options or {}))
+        mark = str(table.metadata().id), table.version()
+        if known and known.mark == mark:
+            return known
+        files = table.to_pyarrow_dataset()
+        if not {"_layer", "_token", "_state"} <= set(files.schema.names):
+            raise StoreError(f"{path} is a Delta table, but not a cube.")
+        columns = [name for name in files.schema.names if name.startswith("_")]
+        rows = files.to_table(columns, filter=pyarrow.compute.field("_layer") == STATE).to_pylist()
+    except TableNotFoundError:
+        raise StoreError(
+            f"there is no cube at {path}. Give the cube's folder, <store>/<name>, once it is processed."
+        ) from None
+    except (DeltaError, OSError) as error:
+        raise StoreError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
+    document = next((row["_state"] for row in rows if row["_token"]), "")
+    if not document:
+        raise StoreError(f"the cube at {path} has no state. Process it.")
+    return Snapshot(mark, files, document, [row for row in rows if not row["_token"]])

@@ -1,0 +1,1 @@
+"""Answers from the stored cube or the facts, in Spark."""

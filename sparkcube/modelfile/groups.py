@@ -1,0 +1,100 @@
+"""Resolves a measure group."""
+
+from dataclasses import replace
+
+from sparkcube.model.dimensions import Dimension
+from sparkcube.model.fields import Expr, Field
+from sparkcube.model.groups import Measure, MeasureGroup
+from sparkcube.model.measures import split_measure
+from sparkcube.model.names import Names, reaches, require_name, split
+from sparkcube.modelfile.aggregations import Fields, expand, require_few
+from sparkcube.modelfile.document import Place
+from sparkcube.modelfile.roles import resolve_roles
+from sparkcube.modelfile.scope import Scope, fact_expression
+from sparkcube.modelfile.spec import GroupSpec, MeasureSpec
+from sparkcube.sql.expressions import ExpressionError, require_stable, rewrite
+from sparkcube.words import find
+
+
+class GroupResolver:
+    def __init__(self, scope: Scope, name: str, spec: GroupSpec, dimensions: dict[str, Dimension]) -> None:
+        self.scope, self.spec, self.at = scope, spec, scope.document.at
+        self.place = ("measure_groups", name)
+        self.group = MeasureGroup(
+            name=name,
+            source=scope.source(spec.source, self.place, f"{scope.spec.name}_{name}"),
+            roles=resolve_roles(scope, name, spec, dimensions),
+            attributes=scope.attributes(spec.attributes, self.place, fact_expression),
+            keeps_detail=spec.storage == "detail",
+            description=spec.description,
+        )
+        self.names = Names.of_group(dimensions, self.group)
+
+    def resolve(self, taken: list[str]) -> MeasureGroup:
+        """`taken` has the measure names of the groups before this one."""
+        spec, group = self.spec, self.group
+        with self.at(*self.place, "filter"):
+            group = replace(group, filter=self._row(spec.filter, (*self.place, "filter")) if spec.filter else None)
+        with self.at(*self.place, "batch_ids"):
+            if spec.batch_ids:
+                updated = fact_expression(spec.batch_ids.updated) if spec.batch_ids.updated else None
+                group = replace(group, inserted=fact_expression(spec.batch_ids.inserted), updated=updated)
+        with self.at(*self.place, "partition_by"):
+            fields = (f for name in spec.partition_by for f in self._levels(name, (*self.place, "partition_by")))
+            group = replace(group, partition_by=tuple(dict.fromkeys(fields)))
+        measures: dict[str, Measure] = {}
+        for name, measure in spec.measures.items():
+            with self.at(*self.place, "measures", name):
+                require_name(name, [*taken, *measures])
+                measures[name] = self._measure(measure, (*self.place, "measures", name))
+        if not spec.measures and not self.scope.document.problems:
+            self.scope.document.report(self.place, "a measure group needs 'measures', such as `rows: count(*)`.")
+        return replace(group, measures=measures, aggregations=self._aggregations())
+
+    def _measure(self, spec: MeasureSpec, place: Place) -> Measure:
+        formula, calls = split_measure(spec.expr, lambda text: self._row(text, place, aggregate=True))
+        require_stable(formula)
+        if bool(spec.over_time) != bool(spec.time):
+            raise ExpressionError("a balance needs both 'over_time' and 'time', its date attribute or dimension.")
+        time = self._time(spec.time, place) if spec.time else None
+        return Measure(rewrite(formula, "".join), calls, spec.over_time, time, spec.description, spec.format)
+
+    def _time(self, name: str, place: Place) -> Field:
+        role = find(name, self.names.roles)
+        if role and not find(name, self.names.attributes):
+            return Field(role, "")  # its date attribute, which is known once types are
+        return self._use(self.names.field(split(name)), place)
+
+    def _aggregations(self) -> tuple[Fields, ...] | None:
+        if self.spec.aggregations is None:
+            return None
+        sets: dict[frozenset[Field], Fields] = {}
+        for i, entry in enumerate(self.spec.aggregations):
+            place = (*self.place, "aggregations", i)
+            for name in (*entry.attributes, *entry.cube, *entry.rollup):
+                with self.at(*place):
+                    self._levels(name, place)
+            with self.at(*place):
+                sets |= {frozenset(fields): fields for fields in expand(entry, self.names, self.names.levels)}
+        with self.at(*self.place, "aggregations"):
+            require_few(len(sets))
+            return tuple(sets.values())
+        return ()
+
+    def _row(self, text: str, place: Place, *, aggregate: bool = False) -> Expr:
+        expr = fact_expression(text, self.names, aggregate=aggregate)
+        for field in expr.fields:
+            self._use(field, place)
+        return expr
+
+    def _levels(self, name: str, place: Place) -> Fields:
+        return tuple(self._use(field, place) for field in self.names.levels(name))
+
+    def _use(self, field: Field, place: Place) -> Field:
+        if not reaches(self.group, field):
+            raise ExpressionError(
+                f"{field.name} is finer than the grain at which {self.group.name} links {field.role}."
+            )
+        if field.level:
+            self.scope.dated.append((place, self.group.name, field))
+        return field

@@ -1,0 +1,113 @@
+"""The state of a cube beside that of its sources, and the runs that led to it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from sparkcube.errors import SparkCubeError, StoreError
+from sparkcube.lake import history
+from sparkcube.planning import labels
+from sparkcube.planning.request import Request
+from sparkcube.planning.schedule import Task
+from sparkcube.processing.building import key_errors
+from sparkcube.processing.context import Context
+from sparkcube.processing.dimensions.process import Processed
+from sparkcube.processing.pipeline import Prepared, prepare
+from sparkcube.querying.routing import gaps
+from sparkcube.results.runs import History, Run
+from sparkcube.results.shown import adapter
+from sparkcube.results.status import DimensionStatus, PartitionStatus, Stage, Status
+from sparkcube.store.state import CubeState, Partition
+
+
+def status(context: Context) -> Status:
+    stored, notes = context.stored(), list[str]()
+    try:
+        prepared = prepare(
+            context, Request(allow_empty=True), write=False, awake=context.model.dimensions, resume=False
+        )
+        stored = prepared.draft.cube
+    except StoreError:
+        raise
+    except SparkCubeError as error:
+        prepared = None
+        notes.append(f"The sources could not be compared with the cube: {error}")
+    state = stored.state
+    partitions = _partitions(state, prepared.tasks if prepared else [])
+    processed = prepared.dimensions if prepared else {}
+    duplicates = {name: each.stored.state.duplicates for name, each in processed.items()}
+    if prepared and prepared.draft.resumed(None).continues:
+        notes.append("An unfinished run has staged batches, which the next run takes up.")
+    missing = gaps(state, state.groups) if state else []
+    stale = not state or not prepared or any(p.stale for p in partitions)
+    return Status(
+        cube=context.model.name,
+        generation=stored.head.generation if state else None,
+        published=datetime.fromtimestamp(stored.head.committed_ms / 1000, UTC) if state else None,
+        complete=bool(state) and not missing,
+        stale=stale,
+        stale_since=_stale_since(context, prepared) if stale and state else None,
+        partitions=partitions,
+        dimensions=[_dimension(name, each) for name, each in processed.items()],
+        key_errors=key_errors.totals(state, duplicates) if state else [],
+        notes=missing + notes,
+    )
+
+
+def runs(context: Context, most: int) -> History:
+    carried = context.draft().runs
+    with context.explained(StoreError, "cannot read the history"):
+        records = history.read(history.history_table(context.spark, context.model), most, carried)
+    return History(adapter(Run).validate_python(record) for record in records)
+
+
+def _dimension(name: str, processed: Processed) -> DimensionStatus:
+    state, stale = processed.stored.state, processed.step.action != "skip"
+    word = Stage.PROCESSED if state.processed else Stage.UNPROCESSED
+    return DimensionStatus(name, word, state.members, stale, edits_wait=state.edits_wait and stale)
+
+
+def _partitions(state: CubeState | None, tasks: Sequence[Task]) -> list[PartitionStatus]:
+    """As stored, and as a run would find them."""
+    partitions = {
+        (name, p.id): _partition(state, name, p)
+        for name, group in (state.groups.items() if state else ())
+        for p in group.partitions.values()
+    }
+    for task in tasks:
+        key = (task.group, task.built.id)
+        own = partitions.get(key, PartitionStatus(task.group, task.built.label, Stage.UNPROCESSED))
+        stale = task.due and (task.work.action != "index" or task.binding)
+        partitions[key] = replace(
+            own,
+            stale=stale,
+            reason=task.work.reason,
+            inserted_batch_id=task.found.inserted,
+            updated_batch_id=task.found.updated,
+        )
+    return sorted(partitions.values(), key=lambda p: (p.measure_group, labels.in_order(p.partition)))
+
+
+def _partition(state: CubeState | None, group: str, p: Partition) -> PartitionStatus:
+    whole = state is not None and set(p.aggregations) >= state.layout.groups[group].aggregations.keys()
+    name = Stage.UNPROCESSED if not p.read else Stage.PROCESSED if whole else Stage.DATA_ONLY
+    version = p.read.version if p.read else None
+    return PartitionStatus(
+        group, p.label, name, p.behind, "", p.tally.rows, version, p.inserted, p.updated, p.watermark
+    )
+
+
+def _stale_since(context: Context, prepared: Prepared | None) -> datetime | None:
+    """The last moment at which the cube is known to have been current."""
+    known = [run.started for run in runs(context, 200) if run.status == "succeeded" and run.whole]
+    due = [task for task in prepared.tasks if task.due] if prepared else []
+    # A quiet source is no fault: where only Delta facts moved, the cube was current until their next commit.
+    if prepared and prepared.draft.state and due and not any(task.binding or task.built.behind for task in due):
+        firsts = []
+        for name in {task.group for task in due}:
+            pinned, before = prepared.facts[name].pinned(), prepared.draft.group(name).read
+            after = before.version if before and before.table_id == pinned.reading.table_id else None
+            commits = [] if after is None else pinned.table.commits(max((pinned.reading.version or 0) - after, 0) + 20)
+            firsts.append(next((c.committed_ms for c in commits if c.version - 1 == after), 0))
+        known += [datetime.fromtimestamp(min(firsts) / 1000, UTC)] if min(firsts) else []
+    return max(known, default=None)

@@ -1,0 +1,1 @@
+"""A run. pipeline.py shows it from top to bottom."""

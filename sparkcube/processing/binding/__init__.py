@@ -1,0 +1,1 @@
+"""Checks a model against its real tables, and gives it their types."""

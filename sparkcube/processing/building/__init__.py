@@ -1,0 +1,1 @@
+"""Computes the rows that a batch writes."""

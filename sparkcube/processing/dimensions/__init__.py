@@ -1,0 +1,1 @@
+"""Brings each stored dimension up to date with its tables."""

@@ -1,0 +1,1 @@
+"""Plan, Run, Status and the like, as values. Pure Python."""

@@ -1,0 +1,1 @@
+"""SQL text: tokens, quoting, and users' expressions. Pure Python."""
