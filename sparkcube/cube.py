@@ -1,7 +1,6 @@
 """The `Cube` class: every operation, on a model and a Spark session."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,20 +12,20 @@ from sparkcube.engines.spark.answers import Answers
 from sparkcube.errors import UsageError
 from sparkcube.model.cube import Model
 from sparkcube.modelfile.load import Loaded, Written, load
-from sparkcube.operations.dimensions import process_dimensions
+from sparkcube.operations.dimensions import process_dimension
+from sparkcube.operations.key_errors import key_error_table
 from sparkcube.operations.push import push
 from sparkcube.operations.report import report
 from sparkcube.operations.status import runs, status
 from sparkcube.operations.vacuum import DEFAULT_HOURS, vacuum
 from sparkcube.operations.validate import validate
-from sparkcube.operations.verify import verify
+from sparkcube.operations.verify import repaired, verify
 from sparkcube.operations.views import create_view
 from sparkcube.operations.watch import watch
 from sparkcube.planning.request import Request, RunOptions, as_tuple
-from sparkcube.processing.building import key_errors
+from sparkcube.processing import pipeline
 from sparkcube.processing.context import Context, Memory, Progress, log
-from sparkcube.processing.pipeline import prepare
-from sparkcube.processing.runner import Runner
+from sparkcube.processing.record import Recorder
 from sparkcube.querying.question import Many, Options, Question, listed
 from sparkcube.results.explanation import Explanation
 from sparkcube.results.runs import DimensionStep, History, Plan, Run
@@ -78,7 +77,7 @@ class Cube(Outlined):
     ) -> Plan:
         """What `process` would do with the same arguments. Writes nothing."""
         request = Request.asked(self.model, type, partitions, batch_size, options)
-        return prepare(self.context(options.get("errors")), request, write=False).plan
+        return pipeline.plan(self.context(options.get("errors")), request)
 
     def process(
         self,
@@ -93,18 +92,19 @@ class Cube(Outlined):
     ) -> Run:
         """Bring the cube up to date. A failure raises a `SparkCubeError` whose `run` is the record."""
         request = Request.asked(self.model, type, partitions, batch_size, options)
-        runner = Runner(self.context(options.get("errors"), progress or notebook_progress()), request)
+        context = self.context(options.get("errors"), progress or notebook_progress())
+        recorder = Recorder(context, request)
         try:
-            run = runner.process()
+            run = pipeline.process(context, request, recorder)
         except Exception:
-            _call(on_failure, runner.recorder.run)
+            _call(on_failure, recorder.run)
             raise
         _call(on_success, run)
         return run
 
     def process_dimension(self, name: str, type: str = "default", *, allow_empty: bool = False) -> DimensionStep:
         """Process one stored dimension. Cubes go on answering from the members that they were built from."""
-        return process_dimensions(self.context(), [name], type, allow_empty)[0]
+        return process_dimension(self.context(), name, type, allow_empty=allow_empty)
 
     def push(self, name: str, rows: DataFrame, batch_id: int, *, writer: str = "", process: bool = True) -> Run | None:
         """Store rows for a measure group or dimension whose source is `{push: true}`, once for each batch id."""
@@ -164,7 +164,7 @@ class Cube(Outlined):
     def key_errors(self) -> DataFrame:
         """Columns: dimension, key, partition, rows, kind, measure_group."""
         context = self.context()
-        return key_errors.table(context, context.stored())
+        return key_error_table(context, context.stored())
 
     def status(self) -> Status:
         return status(self.context())
@@ -182,15 +182,7 @@ class Cube(Outlined):
     ) -> Verification:
         """Recompute from the sources at the recorded versions and compare. `repair` rebuilds what differs."""
         found = verify(self.context(), as_tuple(partitions), sample, seed)
-        if not repair or found.ok:
-            return found
-        for group in dict.fromkeys(group for group, _ in found.differing_partitions):
-            labels = [label for name, label in found.differing_partitions if name == group]
-            read = self.context().stored().built.groups[group].read
-            # A run that stopped at a batch id is not taken past it.
-            ceiling = read.ceiling if read and read.version is not None else None
-            self.process("full", labels, measure_groups=group, dimensions="data", through_batch=ceiling)
-        return replace(found, repaired=True)
+        return repaired(self.context, self._run, found) if repair and not found.ok else found
 
     def vacuum(self, retain_hours: float = DEFAULT_HOURS) -> Vacuumed:
         """Clear staging leftovers and unused generations, and delete files that have been unused for that long."""
@@ -202,7 +194,12 @@ class Cube(Outlined):
 
     def context(self, errors: Mapping[str, Any] | None = None, progress: Progress | None = None) -> Context:
         """For one operation. Not part of the public interface."""
-        return Context(self.spark, self._loaded.with_errors(errors) if errors else self._loaded, self._memory, progress)
+        loaded = self._loaded.with_errors(errors) if errors else self._loaded
+        return Context.of(self.spark, loaded, self._memory, progress)
+
+    def _run(self, request: Request) -> Run:
+        context = self.context(progress=notebook_progress())
+        return pipeline.process(context, request, Recorder(context, request))
 
 
 def _call(hook: Hook | None, run: Run) -> None:

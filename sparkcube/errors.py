@@ -32,6 +32,10 @@ class StoreError(SparkCubeError):
     """The stored cube is missing, foreign or from a newer sparkcube."""
 
 
+class RefusedStoreError(StoreError):
+    """Nothing may be written to this store, not even the record of the run."""
+
+
 class ProcessError(SparkCubeError):
     """A run failed. What it had not committed is unchanged."""
 

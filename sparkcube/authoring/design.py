@@ -26,7 +26,7 @@ from sparkcube.planning import design as choosing
 from sparkcube.planning.design import Fields
 from sparkcube.planning.request import Request
 from sparkcube.processing.facts import Facts
-from sparkcube.processing.pipeline import prepare
+from sparkcube.processing.pipeline import inspect
 from sparkcube.querying.question import Resolver, as_query_error, measure_column
 from sparkcube.results.shown import Shown
 
@@ -84,14 +84,14 @@ def design(cube: Cube, budget: str = "10%", questions: Path | None = None) -> De
     """`budget` is for each measure group: a number of cells, a share of its facts, or a size such as 50MB."""
     _cells(budget, 1, 1)
     asked, context = _read_questions(questions) if questions else None, cube.context()
-    prepared = prepare(context, Request(allow_empty=True), write=False, resume=False)
+    prepared = inspect(context, Request(allow_empty=True))
     layout, groups = prepared.opening.layout, []
-    for name, facts in prepared.facts.items():
+    for name, observation in prepared.observations.items():
         rows = sum(task.found.tally.rows for task in prepared.tasks if task.group == name)
         weights = _usual_questions(layout, name) if asked is None else _weights(layout, name, asked)
         if rows and weights:
             with context.explained(ProcessError, f"cannot sample {name}"), context.stage("sample the facts"):
-                groups.append(_design_group(facts, rows, weights, budget))
+                groups.append(_design_group(observation.facts, rows, weights, budget))
     if not groups:
         raise UsageError("there is nothing to design for: no measure group has both facts and a question.")
     return Design(groups)

@@ -9,7 +9,8 @@ from sparkcube.authoring.naming import column_sql, snake, unused, without_key, y
 from sparkcube.authoring.profile import Column, Profile
 from sparkcube.authoring.schema import PERSONAL, Link, Proposed, star_of
 from sparkcube.errors import SourceError
-from sparkcube.lake.session import child_session, explained
+from sparkcube.lake.failures import explained
+from sparkcube.lake.session import child_session
 from sparkcube.model.layout import DATE_TYPES, INTEGER_TYPES, is_numeric
 
 FEW_MEMBERS = 100

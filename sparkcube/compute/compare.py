@@ -1,6 +1,6 @@
 """Compares stored rows with recomputed ones."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
@@ -17,6 +17,8 @@ class Comparison:
     """How far each may differ, as a share of the expected value."""
     keys: Mapping[str, str] = field(default_factory=dict)
     """Columns, by the name to show."""
+    unshown: Collection[str] = ()
+    """The names of keys that tell cells apart, and mean nothing to a user."""
     shown_if: Mapping[str, str] = field(default_factory=dict)
     """A condition for each key that only some of the aggregations have."""
 
@@ -27,7 +29,7 @@ class Comparison:
         both = union(side.selectExpr(*by, f"{values} AS {name}") for side, name in ((stored, "a"), (expected, "e")))
         pairs = aggregate(both, by, {"a": "any_value(a, true)", "e": "any_value(e, true)", "copies": "count(a)"})
         same = " AND ".join(["copies = 1", "e IS NOT NULL", *map(self._same, self.values)])
-        cell = _as_text({name: column for name, column in self.keys.items() if "#" not in name})
+        cell = _as_text({name: column for name, column in self.keys.items() if name not in self.unshown})
         if self.shown_if:
             cases = " ".join(f"WHEN {literal(name)} THEN {condition}" for name, condition in self.shown_if.items())
             cell = f"map_filter({cell}, (k, v) -> CASE k {cases} END)"

@@ -46,12 +46,14 @@ def values_table(spark: SparkSession, names: Sequence[str], rows: Iterable[Seque
 
 
 def null_safe_hash(columns: Iterable[str]) -> str:
-    """xxhash64 skips NULLs, so each is marked."""
+    """An id for some values. xxhash64 skips NULLs, so each is marked."""
     return f"xxhash64({', '.join(f'{column}, {column} IS NULL' for column in columns)})"
 
 
-def per_partition(frame: DataFrame, names: Sequence[str], values: Mapping[int, Sequence[int | None]]) -> DataFrame:
-    """Add whole-number columns that have one value for each `_partition`; NULL for a partition not given."""
+def per_partition(
+    frame: DataFrame, by: str, names: Sequence[str], values: Mapping[int, Sequence[int | None]]
+) -> DataFrame:
+    """Add whole-number columns that have one value for each partition, whose id is in `by`; else NULL."""
 
     def number(value: int | None) -> str:
         return "CAST(NULL AS BIGINT)" if value is None else f"{value}L"
@@ -62,9 +64,9 @@ def per_partition(frame: DataFrame, names: Sequence[str], values: Mapping[int, S
     if len(alike) <= MOST_CASES:
         columns = {}
         for i, name in enumerate(names):
-            cases = " ".join(f"WHEN {is_in('_partition', ids)} THEN {number(row[i])}" for row, ids in alike.items())
+            cases = " ".join(f"WHEN {is_in(by, ids)} THEN {number(row[i])}" for row, ids in alike.items())
             columns[name] = f"CASE {cases} END" if cases else number(None)
         return with_columns(frame, columns)
     rows = ([number(value) for value in (partition, *row)] for partition, row in values.items())
-    table = values_table(frame.sparkSession, ["_partition", *names], rows)
-    return frame.join(F.broadcast(table), "_partition", "left")
+    table = values_table(frame.sparkSession, [by, *names], rows)
+    return frame.join(F.broadcast(table), by, "left")

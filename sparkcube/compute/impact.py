@@ -1,19 +1,20 @@
 """Finds the members that differ between two generations, and the facts that use them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkcube.compute.checksum import sums
 from sparkcube.compute.frames import aggregate, named, union
 from sparkcube.compute.members import key_text
-from sparkcube.compute.skipping import file_skipping
 from sparkcube.compute.star import Members, Star, key_json, matches, target
 from sparkcube.model.dimensions import Role
 from sparkcube.model.fields import Field
 from sparkcube.model.hidden import KNOWN
 from sparkcube.sql.quoting import is_in, quote
+from sparkcube.sql.working import OURS, PARTITION
 from sparkcube.store.state import Partition
 
 MOST_BROADCAST_KEYS = 1_000_000
@@ -57,45 +58,58 @@ def differing_keys(role: Role, fields: Collection[Field], old: Members, new: Mem
     return aggregate(differing, [target(role, i) for i in range(len(role.to))], {"_edited": "min(_net) < 0"})
 
 
-def using_edited(star: Star, facts: DataFrame, change: MemberChange) -> DataFrame:
-    """By partition: how many facts have a member that was edited or deleted, and one such key."""
-    role = change.role
-    keys = change.hinted(change.keys.where("_edited"))
-    rows = star.rows(facts, change.inputs).join(keys, F.expr(matches(role, in_period=False)), "left_semi")
+def using_edited(star: Star, facts: DataFrame, change: MemberChange, *, tallied: bool) -> DataFrame:
+    """By partition: how many facts have a member that was edited or deleted, and one such key.
+
+    If `tallied`, the tally of all the facts that were looked at follows.
+    """
+    role, hit = change.role, f"{OURS}hit"
+    keys = change.hinted(change.keys.where("_edited").selectExpr(*map(quote, change.targets), f"true AS {hit}"))
+    on = F.expr(matches(role, in_period=False))
+    rows = star.rows(facts, change.inputs).join(keys, on, "left" if tallied else "inner").drop(*change.targets)
     if role.at:
         # Closing a period edits a member, but moves only the facts that fall after its end.
         rows = rows.drop(*(column for column in rows.columns if column.startswith(f"@{role.name}.")))
-        for name, members in (("_was", change.old), ("_is", change.new)):
+        for name, members in (("was", change.old), ("is", change.new)):
             side = members.for_role(role, change.fields)
             values = ", ".join(field.sql for field in (*change.fields, Field(role.name, KNOWN)))
             joined = rows.join(side, F.expr(matches(role)), "left")
-            rows = joined.selectExpr(*map(quote, rows.columns), f"struct({values}) AS {name}")
-        rows = rows.where("NOT (_was <=> _is)")
-    example = key_text([f"({key.sql})" for key in role.key])
-    return aggregate(rows, ["_partition"], {"rows": "count(*)", "key": _example(example)})
+            rows = joined.selectExpr(*map(quote, rows.columns), f"struct({values}) AS {OURS}{name}")
+        hit = f"{hit} AND NOT ({OURS}was <=> {OURS}is)"
+    example = _example(f"IF({hit}, {key_text([f'({key.sql})' for key in role.key])}, NULL)")
+    found = {"rows": f"count_if({hit})", "key": example}
+    return aggregate(rows, [PARTITION], found | sums(star.row_hash()) if tallied else found)
 
 
 def awaiting(errors: DataFrame, change: MemberChange, key_types: Sequence[str]) -> DataFrame:
     """By partition: how many facts were Unknown for want of a key that is now there, and one such key."""
-    as_facts_have_it = key_json(f"try_cast({quote(c)} AS {t})" for c, t in zip(change.targets, key_types, strict=True))
-    arrived = change.keys.where("NOT _edited").selectExpr(f"{as_facts_have_it} AS _key")
-    waiting = errors.join(change.hinted(arrived), "_key", "left_semi")
+
+    def compared(parts: Iterable[str]) -> str:
+        return key_json(f"rtrim({part})" if i in change.role.padded else part for i, part in enumerate(parts))
+
+    members = compared(f"try_cast({quote(c)} AS {t})" for c, t in zip(change.targets, key_types, strict=True))
+    facts = compared(f"from_json(_key, 'array<string>')[{i}]" for i in range(len(key_types)))
+    arrived = change.keys.where("NOT _edited").selectExpr(f"{members} AS _arrived")
+    waiting = errors.join(change.hinted(arrived), F.expr(f"{facts} = _arrived"), "left_semi")
     example = _example("array_join(from_json(_key, 'array<string>'), ', ')")
     return aggregate(waiting, ["_partition"], {"rows": "sum(_rows)", "key": example})
 
 
 def touched(star: Star, facts: DataFrame, changes: Sequence[MemberChange], only: Collection[Partition]) -> DataFrame:
     """The facts that use any changed key, each once."""
-    # Only a shuffle is worth working out the partition of every fact first.
-    first = None if all(change.few for change in changes) else only
-    rows = star.rows(facts, [field for change in changes for field in change.inputs], first)
-    rows = rows.where(file_skipping(star.layout, star.name, only) or "true")
+    fields, hits = [field for change in changes for field in change.inputs], []
+    if all(change.few for change in changes):
+        rows = star.rows(facts, fields).where(star.skipping(only) or "true")
+    else:
+        # Only a shuffle is worth working out the partition of every fact first.
+        rows = star.rows(facts, fields, only)
     for i, change in enumerate(changes):
-        keys = change.keys.selectExpr(*named({c: quote(c) for c in change.targets}), f"true AS _hit{i}")
+        hits.append(f"{OURS}hit{i}")
+        keys = change.keys.selectExpr(*named({c: quote(c) for c in change.targets}), f"true AS {hits[-1]}")
         rows = rows.join(change.hinted(keys), F.expr(matches(change.role, in_period=False)), "left")
-    hit = " OR ".join(f"_hit{i}" for i in range(len(changes)))
+    hit = " OR ".join(hits)
     # Tied to the hit, or Spark would move this before the join.
-    return star.narrow(rows.where(hit).where(is_in(f"IF({hit}, _partition, NULL)", (p.id for p in only))))
+    return star.narrow(rows.where(hit).where(is_in(f"IF({hit}, {PARTITION}, NULL)", (p.id for p in only))))
 
 
 def _example(key: str) -> str:

@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcube.compute.frames import aggregate, named, null_safe_hash, with_columns
+from sparkcube.compute.checksum import row_hash
+from sparkcube.compute.frames import aggregate, named, with_columns
 from sparkcube.model.dimensions import MAIN_TABLE, Dimension
 from sparkcube.model.hidden import VALID_FROM, VALID_TO, Hidden
 from sparkcube.model.layout import INTEGER_TYPES, DimensionLayout
+from sparkcube.shortcuts import Shortcut
 from sparkcube.sql.quoting import literal, quote
+from sparkcube.store.names import PUSH_ORDER
 from sparkcube.words import fold
-
-PUSH_ORDER = "_push_order"
 
 
 def joined(dimension: Dimension, tables: Mapping[str, DataFrame], *, on_anything: bool = False) -> DataFrame:
@@ -51,7 +52,8 @@ def flatten(dimension: Dimension, layout: DimensionLayout, tables: Mapping[str, 
             # An expression that also reads a table that was found may still have a value.
             sql = f"coalesce({sql}, IF({' OR '.join(missed)}, {unknown}, NULL))"
             sql = sql if "" in sides else f"IF({' AND '.join(missed)}, {unknown}, {sql})"
-        columns[layout.columns[name]] = sql
+        # The cast leaves behind the length of a CHAR or a VARCHAR.
+        columns[layout.columns[name]] = f"CAST(({sql}) AS STRING)" if layout.types[name] == "string" else sql
     has_key = " AND ".join(f"{layout.columns[name]} IS NOT NULL" for name in dimension.key)
     return joined(dimension, tables).selectExpr(*named(columns)).where(has_key)
 
@@ -67,6 +69,7 @@ def key_text(columns: Sequence[str]) -> str:
 def key_counts(rows: DataFrame, keys: Sequence[str]) -> DataFrame:
     """One row: the number of different keys, and whether any comes twice."""
     if len(keys) == 1 and dict(rows.dtypes)[keys[0]] in INTEGER_TYPES:
+        Shortcut.KEY_BITS.take()
         # A bit for each key, in words of 64, leaves far fewer groups to shuffle.
         bits = rows.selectExpr(f"shiftright({keys[0]}, 6) AS _word", f"shiftleft(1L, int({keys[0]} & 63)) AS _bit")
         groups = aggregate(bits, ["_word"], {"_rows": "count(*)", "_keys": "bit_count(bit_or(_bit))"})
@@ -104,17 +107,33 @@ def undetermined(rows: DataFrame, keys: Sequence[str], values: Sequence[str]) ->
     return repeated.selectExpr(f"{key_text([quote(key) for key in keys])} AS key")
 
 
-def differences(old: DataFrame, new: DataFrame, keys: Sequence[str], watched: Sequence[str]) -> DataFrame:
-    """The keys whose rows differ, found by shuffling hashes rather than rows.
+def repeated_in_join(dimension: Dimension, tables: Mapping[str, DataFrame], name: str) -> DataFrame:
+    """The `key` of each row of a joined table that a member finds, and that another row contradicts."""
+    keys = [its for _, its in dimension.joins[name].on]
+    exprs = [a.expr for a in dimension.attributes.values()] + [
+        ours for j in dimension.joins.values() for ours, _ in j.on
+    ]
+    read = sorted({column for expr in exprs for table, column in expr.columns if table == name})
+    columns = {f"c{i}": f"{quote(fold(name))}.{quote(column)}" for i, column in enumerate([*keys, *read])}
+    names = list(columns)
+    return undetermined(joined(dimension, tables).selectExpr(*named(columns)), names[: len(keys)], names)
 
-    `_old` and `_new` count a key's rows on each side; `_moved0`, `_moved1`... say which watched columns changed.
-    """
-    hashed = [new.columns, *([column] for column in watched)]
-    hashes = [f"{null_safe_hash(columns)} AS _hash{i}" for i, columns in enumerate(hashed)]
-    both = old.selectExpr(*keys, *hashes, "0 AS _side").union(new.selectExpr(*keys, *hashes, "1 AS _side"))
-    found = {"_old": "sum(1 - _side)", "_new": "sum(_side)", "_same": "bit_xor(_hash0) = 0"}
-    found |= {f"_moved{i}": f"count(*) = 2 AND bit_xor(_hash{i + 1}) <> 0" for i in range(len(watched))}
+
+def differences(old: DataFrame, new: DataFrame, keys: Sequence[str]) -> DataFrame:
+    """The keys whose rows differ, found by shuffling hashes rather than rows. `_old` and `_new` count a key's rows."""
+    hash_ = f"{row_hash(dict(new.dtypes))} AS _hash"
+    both = old.selectExpr(*keys, hash_, "0 AS _side").union(new.selectExpr(*keys, hash_, "1 AS _side"))
+    found = {"_old": "sum(1 - _side)", "_new": "sum(_side)", "_same": "bit_xor(_hash) = 0"}
     return aggregate(both, keys, found).where("NOT (_same AND _old = 1 AND _new = 1)").drop("_same")
+
+
+def changed_values(old: DataFrame, new: DataFrame, keys: Sequence[str], columns: Sequence[str]) -> DataFrame:
+    """One row: for each column, the key of a member that is on both sides with another value in it, or NULL."""
+    needed = dict.fromkeys([*keys, *columns])
+    pairs = _compared(old.select(*needed), new.select(*needed), keys, columns)
+    key = key_text([f"new.{column}" for column in keys])
+    examples = [f"min({key}) FILTER (WHERE NOT (old.{column} <=> new.{column}))" for column in columns]
+    return pairs.where("old IS NOT NULL AND new IS NOT NULL").selectExpr(*examples)
 
 
 def with_keys(rows: DataFrame, keys: DataFrame, how: str = "left_semi") -> DataFrame:

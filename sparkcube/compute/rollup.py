@@ -5,20 +5,25 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
+from sparkcube.compute.checksum import terms
 from sparkcube.compute.frames import aggregate, named, null_safe_hash, with_columns
+from sparkcube.compute.guard import CHECK, EXPECTATIONS, unless_unexpected
 from sparkcube.compute.star import Star, code_of, decoded, key_error, key_json
-from sparkcube.compute.tally import SOURCE_MOVED, batch_ids, halves, row_hash
+from sparkcube.compute.tally import batch_ids
 from sparkcube.model.fields import Field
 from sparkcube.model.hidden import KNOWN
 from sparkcube.model.layout import Aggregation, value_id
 from sparkcube.model.merging import in_whole_numbers, merge
-from sparkcube.sql.quoting import literal, quote
-from sparkcube.store.names import CELLS, DETAIL, DISTINCT, ERRORS, STATE, TALLY
+from sparkcube.shortcuts import Shortcut
+from sparkcube.sql.quoting import literal
+from sparkcube.sql.working import OURS, PARTITION
+from sparkcube.store.names import CELLS, DISTINCT, ERRORS, STATE, TALLY
 
 CODES_ABOVE_ROWS = 2_000_000
 MOST_CODED_MEMBERS = 1_000_000
 
 _TALLIES = {"_high": "sum", "_low": "sum", "_inserted": "max", "_updated": "max"}
+_HASH, _PARENT, _DISCARDED, _ERRORS = (OURS + name for name in ("hash", "parent", "discarded", "errors"))
 _NO_TEXT = "CAST(NULL AS STRING)"
 
 Codes = Mapping[Field, list[Field]]
@@ -36,7 +41,7 @@ class _Child:
 
 
 class Rollup:
-    """From the joined rows of a star to the rows of a cube table. `targets` are as in `Work.build`."""
+    """From the joined rows of a star to the rows of a cube table. `targets` are as in `Task.build`."""
 
     def __init__(self, star: Star, *, whole_numbers: bool = False) -> None:
         """`whole_numbers` adds decimals faster, but fails on very large ones."""
@@ -61,83 +66,86 @@ class Rollup:
         parents: Sequence[frozenset[Field]],
         codes: Codes,
         sign: int,
-    ) -> DataFrame | None:
-        """Cells, key errors and tallies, still to be merged. One pass, so that they cannot disagree."""
+        check: str,
+    ) -> DataFrame:
+        """Cells, key errors, tallies and the guard's `check`, still to be merged. One pass, so they cannot disagree."""
         children = [_Child(CELLS, each.id, each.fields) for each in self.aggregations(targets, CELLS)]
-        children += [_Child(STATE, TALLY)] * (TALLY in targets)
+        children.append(_Child(CHECK, check))
+        if TALLY in targets:
+            children.append(_Child(STATE, TALLY))
         roles = list(self.group.roles) if ERRORS in targets else []
         children += [_Child(layer, ERRORS, role=role) for role in roles for layer in (ERRORS, STATE)]
-        if not children:
-            return None
-        base = self._parents(rows, parents, codes, roles, TALLY in targets)
+        base = self._parents(rows, parents, codes, roles)
         family: dict[int, list[int]] = {}
         for i, child in enumerate(children):
             # Parents come largest first, and only the last carries key errors.
             family.setdefault(max(n for n, p in enumerate(parents) if p >= set(child.fields)), []).append(i)
         choices = " ".join(f"WHEN {n} THEN array({', '.join(map(str, own))})" for n, own in family.items())
-        spread = base.selectExpr("*", f"explode(CASE _parent {choices} END) AS _child")
+        spread = base.selectExpr("*", f"explode(CASE {_PARENT} {choices} END) AS _child")
         columns = self._child_columns(children, roles, sign)
-        wanted = (
-            f"CASE WHEN _layer = '{CELLS}' THEN NOT _discarded WHEN _role IS NULL THEN true ELSE _kind IS NOT NULL END"
-        )
-        return spread.selectExpr(*named(columns), "_discarded").where(wanted).drop("_discarded")
+        wanted = f"CASE WHEN _layer = '{CELLS}' THEN NOT {_DISCARDED} ELSE _role IS NULL OR _kind IS NOT NULL END"
+        return spread.selectExpr(*named(columns), _DISCARDED).where(wanted).drop(_DISCARDED)
 
     def codes(self, parents: Sequence[frozenset[Field]], facts: int) -> Codes:
         """The fields to group by a code, and look up afterwards. That pays only where facts far outnumber members."""
         out = {}
-        for role in self.group.roles.values() if len(parents) == 1 and facts >= CODES_ABOVE_ROWS else ():
-            fields, count = (
-                sorted(f for f in parents[0] if f.role == role.name),
-                self.star.members[role.dimension].count,
-            )
+        if len(parents) > 1 or facts < CODES_ABOVE_ROWS:
+            return {}
+        for role in self.group.roles.values():
+            fields = sorted(field for field in parents[0] if field.role == role.name)
+            count = self.star.members[role.dimension].count
             if fields and count is not None and count <= min(facts / 10, MOST_CODED_MEMBERS):
+                Shortcut.CODES.take()
                 out[code_of(fields)] = fields
         return out
 
     def _parents(
-        self, rows: DataFrame, parents: Sequence[frozenset[Field]], codes: Codes, roles: list[str], tally: bool
+        self, rows: DataFrame, parents: Sequence[frozenset[Field]], codes: Codes, roles: list[str]
     ) -> DataFrame:
         """The one aggregation of the facts. Each key and state costs time on every row, so what can wait stays out."""
-        keys, states = self._keys(parents, codes, roles), self._states(tally)
+        keys, states = self._keys(parents, codes, roles), self._states()
         later = {name: sql for name, sql in keys.items() if sql in ("false", _NO_TEXT)}
-        rows = rows.selectExpr("*", f"{row_hash(self.star)} AS _hash")
+        rows = rows.selectExpr("*", f"{self.star.row_hash()} AS {_HASH}")
         if len(parents) > 1:
-            rows = rows.selectExpr("*", f"explode(array{tuple(range(len(parents)))}) AS _parent")
+            rows = rows.selectExpr("*", f"explode(array{tuple(range(len(parents)))}) AS {_PARENT}")
         else:
-            later["_parent"] = "0"
+            later[_PARENT] = "0"
         placing = [self.stored.columns[field.alias] for field in self.star.layout.partition_fields(self.star.name)]
         if placing and len(parents) == 1 and keys.keys() >= set(placing):
-            later["_partition"] = null_safe_hash(placing)
-        by = ["_parent", "_partition", *keys, *(code.alias for code in codes)]
+            later[PARTITION] = null_safe_hash(placing)
+        by = [_PARENT, PARTITION, *keys, *(code.alias for code in codes)]
         base = aggregate(with_columns(rows, keys), [name for name in by if name not in later], states)
         for code, coded in codes.items():
             base = decoded(base, self.star.members[self.group.roles[code.role].dimension], coded)
             later |= {self.stored.columns[field.alias]: field.sql for field in coded}
         later |= {name: "CAST(NULL AS BIGINT)" for name in _TALLIES if name not in states}
-        each = {f"_error{i}": f"get(from_json(nullif(_errors, ''), 'array<string>'), {i})" for i in range(len(roles))}
-        return with_columns(base, later | each)
+        errors = f"from_json(nullif({_ERRORS}, ''), 'array<string>')"
+        return with_columns(base, later | {f"_error{i}": f"get({errors}, {i})" for i in range(len(roles))})
 
     def _keys(self, parents: Sequence[frozenset[Field]], codes: Codes, roles: list[str]) -> dict[str, str]:
         count, fields = len(parents), sorted(frozenset().union(*parents).difference(*codes.values()))
-        keys = {"_discarded": self.star.discarded[0], "_errors": _NO_TEXT}
+        keys = {_DISCARDED: self.star.discarded[0], _ERRORS: _NO_TEXT}
         if roles:
             links = [self.group.roles[name] for name in roles]
             errors = ", ".join(f"concat({key_error(r)}, ' ', {key_json(key.sql for key in r.key)})" for r in links)
             # A NULL key keeps a row out of Spark's first-level hash map, which is fast for numbers and slow for text.
             none = "NULL" if any(self.stored.type_of(field) == "string" for field in fields) else "''"
             known = " AND ".join(Field(name, KNOWN).sql for name in roles)
-            keys["_errors"] = _in_sets(f"IF({known}, {none}, to_json(array({errors})))", "_parent", [count - 1], count)
+            keys[_ERRORS] = _in_sets(f"IF({known}, {none}, to_json(array({errors})))", _PARENT, [count - 1], count)
         for field in fields:
             holders = [n for n, parent in enumerate(parents) if field in parent]
-            keys[self.stored.columns[field.alias]] = _in_sets(field.sql, "_parent", holders, count)
+            keys[self.stored.columns[field.alias]] = _in_sets(field.sql, _PARENT, holders, count)
         return keys
 
-    def _states(self, tally: bool) -> dict[str, str]:
-        inputs = (halves("_hash") | batch_ids(self.star)) if tally else {}
-        tallies = {name: f"{_TALLIES[name]}({sql})" for name, sql in inputs.items() if "(NULL)" not in sql}
+    def _states(self) -> dict[str, str]:
+        inputs = terms(_HASH) | batch_ids(self.star)
+        tallies = {name: f"{how}({inputs[name]})" for name, how in _TALLIES.items() if name in inputs}
         measures = {id_: state.sql for id_, state in self.group.states.items()}
-        if self.whole_numbers:
-            measures |= in_whole_numbers(self.group.states, self.stored.types, self.stored.source_types)
+        if self.whole_numbers and (
+            faster := in_whole_numbers(self.group.states, self.stored.types, self.stored.source_types)
+        ):
+            Shortcut.WHOLE_NUMBERS.take()
+            measures |= faster
         return {"_rows": "count(*)"} | tallies | {self.stored.columns[id_]: sql for id_, sql in measures.items()}
 
     def _child_columns(self, children: Sequence[_Child], roles: list[str], sign: int) -> dict[str, str]:
@@ -153,13 +161,15 @@ class Rollup:
         columns = {
             "_layer": pick(child.layer for child in children),
             "_aggregation": pick(child.id for child in children),
-            "_partition": "_partition",
+            "_partition": PARTITION,
             "_role": pick(child.role for child in children),
             "_kind": f"substring_index({error}, ' ', 1)",
             "_key": only(f"substr({error}, instr({error}, ' ') + 1)", (child.layer == ERRORS for child in children)),
-            "_rows": f"{minus}_rows",
+            "_rows": f"IF({only('true', (child.layer == CHECK for child in children))}, _rows, {minus}_rows)",
         }
-        columns |= {name: only(name, (child.id == TALLY for child in children)) for name in _TALLIES}
+        columns |= {
+            name: only(name, (child.id == TALLY or child.layer == CHECK for child in children)) for name in _TALLIES
+        }
         for field in dict.fromkeys(field for child in children for field in child.fields):
             column = self.stored.columns[field.alias]
             columns[column] = only(column, (field in child.fields for child in children))
@@ -176,23 +186,17 @@ class Rollup:
         for state in self.group.states.values():
             if self.stored.columns[state.id] in present:
                 states[self.stored.columns[state.id]] = merge(state, self.stored.columns, self.stored.types[state.id])
-        vanished = f"IF(_aggregation = '{TALLY}', raise_error('{SOURCE_MOVED}'), false)"
-        return aggregate(rows, keys, states).where(f"IF(_rows <> 0, true, {vanished})")
+        if not present >= EXPECTATIONS.keys():
+            return aggregate(rows, keys, states)  # no facts were read
+        return aggregate(rows, keys, states | EXPECTATIONS).where(unless_unexpected("_rows <> 0")).drop(*EXPECTATIONS)
 
     def values(self, rows: DataFrame, aggregation: Aggregation) -> DataFrame:
         """Rows of the distinct layer, with repeats."""
         value = next(c.value for c in self.group.calls.values() if c.value and value_id(c.value) == aggregation.value)
-        columns = {"_layer": literal(DISTINCT), "_aggregation": literal(aggregation.id), "_partition": "_partition"}
+        columns = {"_layer": literal(DISTINCT), "_aggregation": literal(aggregation.id), "_partition": PARTITION}
         columns |= {self.stored.columns[field.alias]: field.sql for field in aggregation.fields}
         columns[self.stored.columns[aggregation.value]] = value.sql
         return rows.where(f"NOT ({self.star.discarded[0]})").selectExpr(*named(columns))
-
-    def detail(self, rows: DataFrame) -> DataFrame:
-        columns = {"_layer": literal(DETAIL), "_aggregation": literal(DETAIL), "_partition": "_partition"}
-        return rows.selectExpr(*named(columns | {self.stored.detail_column(c): quote(c) for c in self.group.columns}))
-
-    def facts_from(self, detail: DataFrame) -> DataFrame:
-        return detail.selectExpr(*named({c: self.stored.detail_column(c) for c in self.group.columns}))
 
     def columns_of(self, aggregation: Aggregation) -> list[str]:
         own = [self.stored.columns[key] for key in (*(f.alias for f in aggregation.fields), aggregation.value) if key]

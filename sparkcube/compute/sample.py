@@ -6,6 +6,7 @@ import pyarrow
 from pyspark.sql import DataFrame
 
 from sparkcube.model.fields import Field
+from sparkcube.sql.working import PARTITION
 
 
 class Sample:
@@ -13,12 +14,12 @@ class Sample:
         """`rows` must be few enough for the driver; only a hash of each field is fetched."""
         self._names = {field: f"c{i}" for i, field in enumerate(sorted(set(fields)))}
         codes = [f"xxhash64({field.sql}) AS {name}" for field, name in self._names.items()]
-        self._table: pyarrow.Table = rows.selectExpr("_partition", *codes).toArrow()
+        self._table: pyarrow.Table = rows.selectExpr(PARTITION, *codes).toArrow()
         self.rows: int = self._table.num_rows
 
     def group_sizes(self, fields: Collection[Field]) -> pyarrow.Array:
         """The number of sampled rows in each cell."""
-        keys = ["_partition", *(self._names[field] for field in fields)]
+        keys = [PARTITION, *(self._names[field] for field in fields)]
         return self._table.group_by(keys).aggregate([([], "count_all")])["count_all"]
 
     def cells(self, fields: Collection[Field]) -> int:

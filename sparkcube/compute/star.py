@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkcube.compute.checksum import row_hash
 from sparkcube.compute.frames import named, null_safe_hash, with_columns
 from sparkcube.compute.skipping import file_skipping
 from sparkcube.model.dimensions import Dimension, Role
@@ -14,7 +15,9 @@ from sparkcube.model.groups import MeasureGroup
 from sparkcube.model.hidden import KNOWN, VALID_FROM, VALID_TO, Hidden, Purpose
 from sparkcube.model.layout import DimensionLayout, Layout
 from sparkcube.model.names import at_level
+from sparkcube.shortcuts import Shortcut
 from sparkcube.sql.quoting import is_in, literal, quote
+from sparkcube.sql.working import PARTITION
 from sparkcube.store.state import Partition
 
 # Spark sizes a table by its files, and so passes over dimensions whose few joined columns would fit.
@@ -54,6 +57,7 @@ class Members:
         period = [VALID_FROM, VALID_TO] if role.at else []
         fields = [*fields, *(Field(role.name, name) for name in period)]
         columns = {target(role, i): self.column(field) for i, field in enumerate(role.to)}
+        columns |= {target(role, i): f"rtrim({self.column(role.to[i])})" for i in role.padded}
         columns |= {field.alias: self.column(field) for field in fields} | {Field(role.name, KNOWN).alias: "true"}
         frame = self.usable.selectExpr(*named(columns))
         return frame if role.reach is None else frame.distinct()
@@ -80,7 +84,10 @@ def target(role: Role, i: int) -> str:
 
 def matches(role: Role, *, in_period: bool = True) -> str:
     """The join condition between facts and `Members.for_role`."""
-    terms = [f"({key.sql}) = {quote(target(role, i))}" for i, key in enumerate(role.key)]
+    terms = []
+    for i, key in enumerate(role.key):
+        ours = f"rtrim({key.sql})" if i in role.padded else f"({key.sql})"
+        terms.append(f"{ours} = {quote(target(role, i))}")
     if role.at and in_period:
         start, end, at = Field(role.name, VALID_FROM).sql, Field(role.name, VALID_TO).sql, f"({role.at.sql})"
         terms.append(f"{at} IS NOT NULL AND ({start} IS NULL OR {start} <= {at}) AND ({end} IS NULL OR {at} < {end})")
@@ -111,11 +118,13 @@ def join_star(
             own_members = members[role.dimension]
             side, count = own_members.for_role(role, wanted), own_members.count
             if few is not None and count and not role.via and few <= FEW_FACTS and count > max(20 * few, MANY_MEMBERS):
-                # Picking out the members that these facts use is faster than broadcasting them all.
+                Shortcut.PICKED_MEMBERS.take()
                 side, count = side.join(F.broadcast(facts), F.expr(matches(role, in_period=False)), "left_semi"), few
             fits = count is not None and count * 32 * (len(wanted) + 1) <= BROADCAST_BYTES
             rows = _join(rows, F.broadcast(side) if fits else side, role, own_members, wanted)
             one_task &= fits
+    if one_task:
+        Shortcut.ONE_TASK.take()
     return rows.coalesce(1) if one_task else rows
 
 
@@ -149,6 +158,8 @@ class Star:
     layout: Layout
     name: str
     members: Mapping[str, Members]
+    careful: bool = False
+    """Every file is read: no condition of ours or of the model's reaches the source."""
 
     @property
     def group(self) -> MeasureGroup:
@@ -167,6 +178,14 @@ class Star:
         fields = [Field(name, KNOWN) for role, _ in rules for name in (role.name, role.via) if name]
         return " OR ".join(f"{key_error(role)} <=> '{kind}'" for role, kind in rules) or "false", fields
 
+    def row_hash(self, seed: int = 0) -> str:
+        """Of every column that the group reads."""
+        return row_hash(self.layout.groups[self.name].source_types, seed)
+
+    def skipping(self, only: Collection[Partition] | None) -> str:
+        """The condition by which a read of just these partitions passes over files; empty if it does not."""
+        return "" if only is None or self.careful else file_skipping(self.layout, self.name, only)
+
     def narrow(self, source: DataFrame, ceiling: int | None = None, extra: Iterable[str] = ()) -> DataFrame:
         """The columns that the group reads, of the rows at or below a batch id."""
         return self.up_to(source.selectExpr(*map(quote, self.group.columns), *extra), ceiling)
@@ -174,7 +193,7 @@ class Star:
     def up_to(self, facts: DataFrame, ceiling: int | None) -> DataFrame:
         if ceiling is None or not self.group.inserted:
             return facts
-        return facts.where(f"({self.group.inserted.sql}) IS NULL OR ({self.group.inserted.sql}) <= {ceiling}L")
+        return self._where(facts, f"({self.group.inserted.sql}) IS NULL OR ({self.group.inserted.sql}) <= {ceiling}L")
 
     def rows(
         self,
@@ -183,14 +202,19 @@ class Star:
         only: Collection[Partition] | None = None,
         few: int | None = None,
     ) -> DataFrame:
-        """The facts that pass the filter, with `_partition` and the fields; `only` those of some partitions."""
+        """The facts that pass the filter, with PARTITION and the fields; `only` those of some partitions."""
         group, by = self.group, self.layout.partition_fields(self.name)
         if group.filter and not group.filter.fields:
-            facts = facts.where(group.filter.sql)
-        if only is not None and (skipping := file_skipping(self.layout, self.name, only)):
+            facts = self._where(facts, group.filter.sql)
+        if skipping := self.skipping(only):
+            Shortcut.FILE_SKIPPING.take()
             facts = facts.where(skipping)
         rows = join_star(group, self.members, facts, [*fields, *group.placing, *by], few)
         if group.filter and group.filter.fields:
-            rows = rows.where(group.filter.sql)
-        rows = rows.selectExpr("*", f"{null_safe_hash(field.sql for field in by) if by else '0L'} AS _partition")
-        return rows if only is None or not by else rows.where(is_in("_partition", (p.id for p in only)))
+            rows = self._where(rows, group.filter.sql)
+        rows = rows.selectExpr("*", f"{null_safe_hash(field.sql for field in by) if by else '0L'} AS {PARTITION}")
+        return rows if only is None or not by else rows.where(is_in(PARTITION, (p.id for p in only)))
+
+    def _where(self, rows: DataFrame, condition: str) -> DataFrame:
+        # Spark hands a source no condition that it takes for random, and this one adds nothing.
+        return rows.where(f"({condition}) IS TRUE OR monotonically_increasing_id() < 0" if self.careful else condition)

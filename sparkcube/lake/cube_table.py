@@ -11,8 +11,10 @@ from sparkcube.errors import StoreError
 from sparkcube.lake import fence
 from sparkcube.lake.fence import Head
 from sparkcube.lake.tables import Table
+from sparkcube.store.documents import read_cube, write_cube
 from sparkcube.store.names import COLUMNS, FOLDER_COLUMNS, group_id
-from sparkcube.store.state import CubeState, Folder, GroupState, Staged, decode, encode, with_counts
+from sparkcube.store.protocol import require_writable
+from sparkcube.store.state import CubeState, Folder, GroupState, Staged
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,7 @@ class Stored:
 
     @classmethod
     def at(cls, table: Table, head: Head) -> "Stored":
-        state = with_counts(decode(CubeState, head.document, table), head.rows) if head.document else None
-        return cls(table, head, state)
+        return cls(table, head, read_cube(head.layer, table) if head.layer.document else None)
 
     def in_session(self, spark: SparkSession) -> "Stored":
         return replace(self, table=replace(self.table, spark=spark))
@@ -49,12 +50,13 @@ class Stored:
         return self.rows(f"_layer = '{layer}' AND _group = '{group_id(group)}'")
 
     def commit(self, state: CubeState | None, parts: Iterable[DataFrame], folders: Iterable[Folder]) -> "Stored":
+        require_writable(self.state, self.table)
         columns = COLUMNS | (state.layout.stored_columns() if state else {})
         blank = ", ".join(f"CAST(NULL AS {type_}) AS {name}" for name, type_ in columns.items())
         rows = self.table.spark.sql(f"SELECT {blank} WHERE false")
         for part in parts:
             rows = rows.unionByName(part, allowMissingColumns=True)
-        document = encode(state) if state else ""
+        document = write_cube(state) if state else ""
         replaced = matching(folders) if state else "true"
         return self.at(self.table, fence.commit(self.table, self.head, document, rows, replaced, FOLDER_COLUMNS))
 

@@ -7,7 +7,10 @@ from pyspark.sql import DataFrame
 from sparkcube.lake import fence
 from sparkcube.lake.fence import Head
 from sparkcube.lake.tables import Commit, Table
-from sparkcube.store.state import DimensionState, decode, encode
+from sparkcube.store.documents import read_dimension, write_dimension
+from sparkcube.store.names import STATE_COLUMNS
+from sparkcube.store.protocol import require_writable
+from sparkcube.store.state import DimensionState
 
 # One file of narrow rows would be read by one task.
 MEMBERS_PER_FILE = 250_000
@@ -25,15 +28,11 @@ class StoredDimension:
 
     @classmethod
     def _at(cls, table: Table, head: Head) -> "StoredDimension":
-        return cls(table, head, decode(DimensionState, head.document, table) if head.token else DimensionState())
+        return cls(table, head, read_dimension(head.layer, table) if head.token else DimensionState())
 
     def versions(self) -> DataFrame:
         """A version holds from generation `_from` up to, but not in, `_to`."""
-        return (
-            self.table.read(self.head.version)
-            .where("_layer <> 'state'")
-            .drop("_layer", "_generation", "_token", "_state")
-        )
+        return self.table.read(self.head.version).where("_layer <> 'state'").drop(*STATE_COLUMNS)
 
     def members(self, number: int) -> DataFrame:
         return self.versions().where(holds_in(number)).drop("_from", "_to")
@@ -42,13 +41,14 @@ class StoredDimension:
         self, state: DimensionState, versions: DataFrame | None = None, *, append: bool = False
     ) -> "StoredDimension":
         """Replace all versions, or add to them; with none given, change only the state."""
+        require_writable(self.state, self.table)
         layer = f"members{state.number}"
         if versions is None:
             rows, replaced = self.table.spark.sql("SELECT '' AS _layer WHERE false"), "false"
         else:
             rows = versions.selectExpr("*", f"'{layer}' AS _layer")
             replaced = f"_layer = '{layer}'" if append else "true"
-        head = fence.commit(self.table, self.head, encode(state), rows, replaced, ["_layer"], MEMBERS_PER_FILE)
+        head = fence.commit(self.table, self.head, write_dimension(state), rows, replaced, ["_layer"], MEMBERS_PER_FILE)
         return self._at(self.table, head)
 
 

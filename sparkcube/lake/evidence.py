@@ -6,12 +6,13 @@ from typing import TypeVar
 
 from pyspark.sql import DataFrame
 
-from sparkcube.lake.log import Log, NoEvidence
-from sparkcube.lake.session import SPARK_ERRORS
+from sparkcube.lake.failures import SPARK_ERRORS
+from sparkcube.lake.log import Log, NoEvidence, as_table_reads
 from sparkcube.lake.sources import Pinned
 from sparkcube.planning.changes import Story, story_span
 from sparkcube.planning.log import LEAVE_ROWS_ALONE, are_small
 from sparkcube.sql.quoting import quote
+from sparkcube.sql.working import SIGN
 from sparkcube.store.state import Reading
 
 T = TypeVar("T")
@@ -27,7 +28,7 @@ MOST_COMMITS = 50_000
 class Evidence:
     story: Story
     rows: DataFrame | None = None
-    """Rows that came (`_sign` 1) and went (-1). A row that was only copied shows as both."""
+    """Rows that came (SIGN is 1) and went (-1). A row that was only copied shows as both."""
     has_losses: bool = False
     doubtful: DataFrame | None = None
     """Rows of files that changed in ways that `rows` leaves out."""
@@ -43,11 +44,15 @@ def first_that_holds(pinned: Pinned, before: Reading, columns: Sequence[str], us
     if (pinned.reading.version or 0) - (before.version or 0) > MOST_COMMITS:
         gap = f"the log has over {MOST_COMMITS:,} new commits"
         return use(Evidence(replace(story, gap=gap), complete=False))
+    continues = pinned.descends_from(before)
+    if not continues:
+        story = replace(story, gap=f"version {before.version} cannot be shown to be the commit that was processed")
     for rung in (_from_log, _from_feed, _from_history):
         try:
-            evidence = rung(pinned, before.version or 0, columns, story)
+            evidence = rung(pinned, before, columns, story)
             story = evidence.story
-            return use(evidence)
+            # The commits since another history's version are only a guess, for a checksum to bear out.
+            return use(evidence if continues else replace(evidence, complete=False, small=False))
         except NoEvidence as gap:
             story = replace(story, gap=story.gap or str(gap))
         except SPARK_ERRORS:
@@ -66,20 +71,20 @@ def only_appended(pinned: Pinned, before: Reading | None) -> DataFrame | None:
     def use(evidence: Evidence) -> DataFrame | None:
         if not evidence.complete or evidence.has_losses or evidence.doubtful is not None:
             return None
-        return no_rows if evidence.rows is None else evidence.rows.drop("_sign")
+        return no_rows if evidence.rows is None else evidence.rows.drop(SIGN)
 
     return first_that_holds(pinned, before, [column.lower() for column in pinned.frame.columns], use)
 
 
-def _from_log(pinned: Pinned, after: int, columns: Sequence[str], story: Story) -> Evidence:
+def _from_log(pinned: Pinned, before: Reading, columns: Sequence[str], story: Story) -> Evidence:
     log = Log(pinned)
-    changes = log.changes(after)
+    changes = log.changes(before.version or 0)
     story = replace(story, rewrites=changes.rewrites)
     rewritten = sum(file.size for file in changes.removed)
     if rewritten > max(LARGE_REWRITE_BYTES, LARGE_REWRITE_SHARE * pinned.detail.size):
         return Evidence(story, complete=False)
     signed = [
-        log.read(files, columns).selectExpr("*", f"{sign} AS _sign")
+        log.read(files, columns).selectExpr("*", f"{sign} AS {SIGN}")
         for files, sign in ((changes.added, 1), (changes.removed, -1))
         if files
     ]
@@ -88,25 +93,34 @@ def _from_log(pinned: Pinned, after: int, columns: Sequence[str], story: Story) 
         # A rename changes what a name means without touching a file, so the rows are only a guess to be checked.
         gap = f"the schema may have changed in {story.span}"
         return Evidence(replace(story, gap=gap), rows, bool(changes.removed), complete=False)
+    if before.files is None or before.files + changes.more_files != pinned.reading.files:
+        gap = f"the log of {story.span} cannot be shown to account for the table's files"
+        return Evidence(replace(story, gap=story.gap or gap), rows, bool(changes.removed), complete=False)
     small = not changes.removed and are_small(changes.added)
     doubtful = log.read(changes.masked, columns) if changes.masked else None
     return Evidence(story, rows, bool(changes.removed), doubtful, small=small)
 
 
-def _from_feed(pinned: Pinned, after: int, columns: Sequence[str], story: Story) -> Evidence:
+def _from_feed(pinned: Pinned, before: Reading, columns: Sequence[str], story: Story) -> Evidence:
     if pinned.detail.properties.get("delta.enableChangeDataFeed", "").lower() != "true":
         raise NoEvidence("the change feed is off")
+    after = before.version or 0
     operations = _operations(pinned, after)
     if any(word in operation for operation in operations for word in ("COLUMN", "TABLE", "SCHEMA", "RESTORE", "CLONE")):
         raise NoEvidence(f"the schema may have changed in {story.span}")
     versions = {"startingVersion": str(after + 1), "endingVersion": str(pinned.reading.version)}
     feed = pinned.table.read(None, readChangeFeed="true", **versions)
-    sign = "IF(_change_type IN ('insert', 'update_postimage'), 1, -1) AS _sign"
-    return Evidence(story, feed.selectExpr(*map(quote, columns), sign), has_losses=True)
+    sign = f"IF(_change_type IN ('insert', 'update_postimage'), 1, -1) AS {SIGN}"
+    rows = as_table_reads(feed.selectExpr(*map(quote, columns), sign), pinned)
+    # Delta counts a table's rows from its log, so this costs no scan.
+    gained = rows.selectExpr(f"coalesce(sum({SIGN}), 0)").collect()[0][0]
+    if pinned.table.read(after).count() + gained != pinned.frame.count():
+        raise NoEvidence(f"the change feed of {story.span} does not account for the table's rows")
+    return Evidence(story, rows, has_losses=True)
 
 
-def _from_history(pinned: Pinned, after: int, columns: Sequence[str], story: Story) -> Evidence:
-    return Evidence(story, complete=_operations(pinned, after) <= LEAVE_ROWS_ALONE)
+def _from_history(pinned: Pinned, before: Reading, columns: Sequence[str], story: Story) -> Evidence:
+    return Evidence(story, complete=_operations(pinned, before.version or 0) <= LEAVE_ROWS_ALONE)
 
 
 def _operations(pinned: Pinned, after: int) -> set[str]:

@@ -3,20 +3,21 @@
 import uuid
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
+from dataclasses import dataclass, field
 
 from filelock import FileLock
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcube.errors import StoreError
-from sparkcube.lake.session import SPARK_ERRORS, condition
+from sparkcube.lake.failures import SPARK_ERRORS, is_conflict
+from sparkcube.lake.files import local_path
+from sparkcube.lake.lengths import lift_lengths, without_lengths
+from sparkcube.lake.ownership import require_free, require_mark
 from sparkcube.lake.tables import BEFORE_FIRST, PLAIN_TABLE, Commit, Table
 from sparkcube.sql.quoting import literal
-from sparkcube.store.names import STATE
+from sparkcube.store.documents import StateLayer
+from sparkcube.store.names import STATE, STATE_COLUMNS
 
 # One constant: with an id of its own, each of two first runs would pass.
 _APP_ID = "sparkcube"
@@ -29,15 +30,19 @@ class Outrun(Exception):
 
 @dataclass(frozen=True)
 class Head:
-    """The state layer at one version. With no token, there is no state yet."""
+    """The state layer at one version."""
 
     version: int = -1
     committed_ms: int = 0
-    generation: int = 0
-    token: str | None = None
-    document: str = ""
-    rows: Sequence[dict[str, Any]] = ()
-    """The other rows of the state layer."""
+    layer: StateLayer = field(default_factory=StateLayer)
+
+    @property
+    def token(self) -> str | None:
+        return self.layer.token
+
+    @property
+    def generation(self) -> int:
+        return self.layer.generation
 
 
 def read_head(table: Table, commit: Commit | None, known: Head | None = None) -> Head:
@@ -47,14 +52,9 @@ def read_head(table: Table, commit: Commit | None, known: Head | None = None) ->
     if known and (known.version, known.committed_ms) == (commit.version, commit.committed_ms):
         return known
     frame = table.read(commit.version)
-    if not {"_layer", "_token", "_state"} <= set(frame.columns):
-        raise StoreError(f"{table} is a table that sparkcube did not make. Choose another 'name' or 'store'.")
-    rows = [row.asDict() for row in frame.where(_IS_STATE).select(*(c for c in frame.columns if c[0] == "_")).collect()]
-    head = next((row for row in rows if row["_token"]), None)
-    if head is None:
-        return Head(commit.version, commit.committed_ms)
-    rows.remove(head)
-    return Head(commit.version, commit.committed_ms, head["_generation"], head["_token"], head["_state"], rows)
+    require_mark(table, frame.columns, STATE_COLUMNS)
+    rows = frame.where(_IS_STATE).select(*(column for column in frame.columns if column[0] == "_")).collect()
+    return Head(commit.version, commit.committed_ms, StateLayer.of([row.asDict() for row in rows]))
 
 
 def commit(
@@ -73,6 +73,7 @@ def commit(
     token = uuid.uuid4().hex
     # Delta's record of the number survives a RESTORE, which rewinds the generation but not the version.
     generation = max(planned.generation + 1, planned.version + 2)
+    rows = without_lengths(rows)
     with locked(table):
         _prepare(table, planned, rows)
         for _ in range(20):
@@ -82,7 +83,8 @@ def commit(
             options |= {"txnAppId": _APP_ID, "txnVersion": str(generation), "userMetadata": f"sparkcube {token}"}
             failure = None
             try:
-                writer = whole.write.mode("overwrite").partitionBy(*folders)
+                # A first write replaces nothing, whatever has taken the name since it was found to be free.
+                writer = whole.write.mode("errorifexists" if planned.version < 0 else "overwrite").partitionBy(*folders)
                 table.write(writer, options | (PLAIN_TABLE if planned.version < 0 else {}))
             except SPARK_ERRORS as error:
                 failure = error
@@ -90,7 +92,7 @@ def commit(
             head = read_head(table, table.latest())
             if head.token == token:
                 return head
-            if head.token != planned.token or (failure and "DELTA_CONCURRENT" in condition(failure)):
+            if head.token != planned.token or (failure and is_conflict(failure)):
                 raise Outrun
             if failure:
                 raise failure
@@ -115,26 +117,21 @@ def _head_row(table: Table, planned: Head, generation: int, token: str, document
 
 def _prepare(table: Table, planned: Head, rows: DataFrame) -> None:
     if planned.version < 0:
-        # A later VACUUM would delete them.
-        foreign = table.location.is_path and [file for file in table.files() if "/_layer=" not in unquote(file)]
-        if foreign:
-            raise StoreError(
-                f"{table} already holds other files, such as {foreign[0]}. Choose another 'name' or 'store'."
-            )
+        if table.latest():
+            raise Outrun
+        require_free(table)
         table.seen[table.location] = BEFORE_FIRST
-    elif "timestamp_ntz" in rows.schema.simpleString() and "timestamp_ntz" not in table.read().schema.simpleString():
+        return
+    schema = table.read().schema
+    lift_lengths(table, schema)
+    if "timestamp_ntz" in rows.schema.simpleString() and "timestamp_ntz" not in schema.simpleString():
         table.spark.sql(f"ALTER TABLE {table.sql} SET TBLPROPERTIES ('delta.feature.timestampNtz' = 'supported')")
 
 
 def locked(table: Table) -> AbstractContextManager[object]:
     """A local disk gives Delta no atomic commit between processes. The system frees this lock when its holder dies."""
-    folder = table.location.name
-    if not table.location.is_path:
-        schema, _, name = table.sql.rpartition(".")
-        folder = f"{table.spark.catalog.getDatabase(schema).locationUri}/{name.strip('`')}"
-    if folder.startswith("file:"):
-        folder = "/" + folder.removeprefix("file:").lstrip("/")
-    if not (path := Path(folder)).is_absolute():
+    path = local_path(table.folder())
+    if path is None:
         return nullcontext()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -8,16 +8,18 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from sparkcube.lake.fence import locked
+from sparkcube.lake.ownership import require_mark, require_ours_or_free
 from sparkcube.lake.tables import Table
 from sparkcube.model.cube import Model
-from sparkcube.store.names import FORMAT_VERSION
-from sparkcube.store.places import in_store
+from sparkcube.store.names import HISTORY_COLUMNS
+from sparkcube.store.places import Kind, in_store
+from sparkcube.store.schema import FORMAT_VERSION
 
 Record = Mapping[str, Any]
 
 
 def history_table(spark: SparkSession, model: Model) -> Table:
-    return Table(spark, in_store(model.store, model.name, "history"))
+    return Table(spark, in_store(model.store, model.name, Kind.HISTORY))
 
 
 def append(table: Table, records: Iterable[Record]) -> None:
@@ -25,12 +27,17 @@ def append(table: Table, records: Iterable[Record]) -> None:
     rows = table.spark.range(0, 1, 1, 1).select(F.explode(texts).alias("record"))
     columns = [f"get_json_object(record, '$.{name}') AS {name}" for name in ("id", "started", "status")]
     with locked(table):
+        require_ours_or_free(table, HISTORY_COLUMNS)
         table.write(rows.selectExpr(*columns, "record").write.mode("append"), {})
 
 
 def read(table: Table, most: int, also: Iterable[Record] = ()) -> list[Record]:
     """The newest first. A run's final record beats the one that its commits carried."""
-    stored = table.read().orderBy(F.desc("started")).limit(3 * most).collect() if table.latest() else []
+    stored = []
+    if table.latest():
+        rows = table.read()
+        require_mark(table, rows.columns, HISTORY_COLUMNS)
+        stored = rows.orderBy(F.desc("started")).limit(3 * most).collect()
     records = [*also, *(json.loads(row["record"]) for row in stored)]
     by_id = {r["id"]: r for r in sorted(records, key=lambda r: (r["status"] != "interrupted", r["seconds"]))}
     return sorted(by_id.values(), key=lambda record: record["started"], reverse=True)[:most]

@@ -14,7 +14,7 @@ from typing import IO
 from pyspark.sql import SparkSession
 
 from sparkcube.errors import SetupError
-from sparkcube.lake.session import SPARK_ERRORS
+from sparkcube.lake.failures import SPARK_ERRORS
 
 SETTINGS = {
     "spark.master": "local[*]",

@@ -11,10 +11,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
+from sparkcube.lake.files import unglobbed
 from sparkcube.lake.sources import Pinned
-from sparkcube.lake.tables import log_file, unglobbed
+from sparkcube.lake.tables import log_file
 from sparkcube.planning.log import File, FileChanges, are_small, file_changes
+from sparkcube.sql.lengths import DECLARED_TYPE, char_length, declared_type, is_padded
 from sparkcube.sql.quoting import literal, quote
+from sparkcube.sql.working import OURS
 
 MAX_ACTIONS = 200_000
 
@@ -23,11 +26,27 @@ _FILE = (
     "deletionVector struct<storageType string>>"
 )
 _ACTION = f"add {_FILE}, remove {_FILE}, metaData struct<id string>, commitInfo struct<operation string>"
+_DEFAULT_FOR_OLD_ROWS = "EXISTS_DEFAULT"
+_FILE_READ, _FILE_LOGGED = f"{OURS}file", f"{OURS}logged_file"
 _PHYSICAL_NAME = "delta.columnMapping.physicalName"
 
 
 class NoEvidence(Exception):
     """This kind of evidence cannot tell what changed. That never means "nothing"."""
+
+
+def as_table_reads(rows: DataFrame, pinned: Pinned) -> DataFrame:
+    """Rows from the table's files or its feed. A CHAR is padded when the table is read, and need not be in them."""
+    declared = {field.name.lower(): declared_type(field.metadata) for field in pinned.frame.schema}
+    padded = {}
+    for name in rows.columns:
+        type_ = declared.get(name.lower(), "")
+        if length := char_length(type_):
+            value = F.expr(f"rpad({quote(name)}, greatest(length({quote(name)}), {length}), ' ')")
+            padded[name] = value.alias(name, metadata={DECLARED_TYPE: type_})
+        elif is_padded(type_):
+            raise NoEvidence(f"{name} has a CHAR inside it, which only Delta pads")
+    return rows.select(*(padded.get(name, F.col(quote(name))) for name in rows.columns)) if padded else rows
 
 
 class Log:
@@ -50,13 +69,13 @@ class Log:
             lines.selectExpr(
                 "*", "CAST(left(_metadata.file_name, 20) AS BIGINT) AS version", "coalesce(add, remove) AS file"
             )
-            .where("file IS NULL OR file.dataChange IS NOT FALSE")
             .selectExpr(
                 "version",
                 "commitInfo.operation",
                 "metaData.id AS schema",
                 "IF(add IS NULL, -1, 1) AS sign",
                 "file.path",
+                "file.dataChange IS NOT FALSE AS changes_data",
                 "file.partitionValues AS `values`",
                 "file.size",
                 "CAST(get_json_object(file.stats, '$.numRecords') AS BIGINT) AS records",
@@ -72,6 +91,8 @@ class Log:
     def read(self, files: Sequence[File], columns: Sequence[str]) -> DataFrame:
         """The rows of data files, as the table's present schema reads them."""
         fields = [field for field in self._pinned.frame.schema if field.name.lower() in columns]
+        if any(_DEFAULT_FOR_OLD_ROWS in field.metadata for field in fields):
+            raise NoEvidence("a column has a default that its files do not show")
         by_folder = {name.lower() for name in self._pinned.detail.partition_columns}
         physical = {field.name: self._physical(field) for field in fields}
         stored = StructType([physical[field.name] for field in fields if field.name.lower() not in by_folder])
@@ -85,7 +106,8 @@ class Log:
         from_log = [physical[field.name].name for field in fields if field.name.lower() in by_folder]
         if from_log:
             rows = self._with_partition_values(rows, files, from_log)
-        return rows.select(*(F.col(quote(physical[f.name].name)).cast(f.dataType).alias(f.name) for f in fields))
+        typed = rows.select(*(F.col(quote(physical[f.name].name)).cast(f.dataType).alias(f.name) for f in fields))
+        return as_table_reads(typed, self._pinned)
 
     def _with_partition_values(self, rows: DataFrame, files: Sequence[File], names: list[str]) -> DataFrame:
         # From the log, as folder names would turn 007 into 7.
@@ -95,10 +117,12 @@ class Log:
             if "" in values:
                 raise NoEvidence("the log does not give a file's partition values")
             listed.append(f"({', '.join(map(literal, [re.sub(r'^[^/]*/+', '', self._path(file)), *values]))})")
-        known = self._spark.sql(f"SELECT * FROM VALUES {', '.join(listed)} AS t(_path, {', '.join(map(quote, names))})")
+        header = ", ".join([_FILE_LOGGED, *map(quote, names)])
+        known = self._spark.sql(f"SELECT * FROM VALUES {', '.join(listed)} AS t({header})")
         path = "regexp_replace(url_decode(replace(_metadata.file_path, '+', '%2B')), '^[^/]*/+', '')"
-        rows = rows.selectExpr("*", f"{path} AS _file").join(F.broadcast(known), F.expr("_file = _path"), "left")
-        return rows.where("IF(_path IS NULL, raise_error('a data file is not in the log'), true)")
+        rows = rows.selectExpr("*", f"{path} AS {_FILE_READ}")
+        rows = rows.join(F.broadcast(known), F.expr(f"{_FILE_READ} = {_FILE_LOGGED}"), "left")
+        return rows.where(f"IF({_FILE_LOGGED} IS NULL, raise_error('a data file is not in the log'), true)")
 
     def _physical(self, field: StructField) -> StructField:
         if not self.mapped:

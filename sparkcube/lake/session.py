@@ -7,18 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from py4j.protocol import Py4JError
-from pyspark.errors import PySparkException
-from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkcube.errors import SetupError, SparkCubeError
+from sparkcube.errors import SetupError
+from sparkcube.lake.failures import SPARK_ERRORS
 from sparkcube.sql.quoting import quote
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-SPARK_ERRORS = (PySparkException, Py4JError)
 
 # Each is Spark's own default, which is what a session that hides the setting is taken to have.
 _FORCED = {
@@ -31,6 +28,8 @@ _FORCED = {
     "spark.sql.function.concatBinaryAsString": "false",
     "spark.sql.legacy.timeParserPolicy": "corrected",
     "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.preserveCharVarcharTypeInfo": "false",
+    "spark.sql.readSideCharPadding": "true",
     "spark.sql.sources.partitionOverwriteMode": "static",
     "spark.sql.timestampType": "timestamp_ltz",
     "spark.databricks.delta.replaceWhere.constraintCheck.enabled": "true",
@@ -38,7 +37,11 @@ _FORCED = {
 }
 # Setting it warns, so that is done only where the user has.
 _DEPRECATED = {"spark.sql.parser.escapedStringLiterals"}
+# From a filter on a timestamp, Delta derives one on a partition column generated from it. It does so in the reader's
+# time zone, though the column holds what the writer's gave, and so passes over files that have matching rows.
+_DERIVES_FILTERS = "spark.databricks.delta.generatedColumn.partitionFilterOptimization.enabled"
 _PREFERRED = {
+    _DERIVES_FILTERS: "false",
     "spark.sql.variable.substitute": "false",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
@@ -50,7 +53,6 @@ _REMOVED = re.compile(
 )
 _INHERITED = re.compile(r"spark\.(app|driver|executor|files|jars|master|repl|submit|ui)\b")
 
-_ours = contextvars.ContextVar("sparkcube_call", default=False)
 _doing = contextvars.ContextVar[str | None]("sparkcube_doing", default=None)
 
 
@@ -64,6 +66,10 @@ def setting(spark: SparkSession, key: str) -> str | None:
         return spark.conf.get(key)
     except SPARK_ERRORS:
         return None
+
+
+def derives_partition_filters(spark: SparkSession) -> bool:
+    return (setting(spark, _DERIVES_FILTERS) or "true").lower() != "false"
 
 
 def _settings(spark: SparkSession) -> dict[str, str]:
@@ -160,40 +166,3 @@ def side_by_side(spark: SparkSession, function: Callable[[T], R], items: Iterabl
         return [function(item) for item in items]
     with ThreadPoolExecutor(min(len(items), 8)) as pool:
         return [f.result() for f in [pool.submit(contextvars.copy_context().run, run, item) for item in items]]
-
-
-def condition(error: BaseException) -> str:
-    """Spark's name for an error, such as PATH_NOT_FOUND."""
-    match = re.search(r"\[([A-Z][A-Z0-9_.]+)\]", cause(error))
-    return match[1] if match else ""
-
-
-def cause(error: BaseException) -> str:
-    """The line of a Spark error that says what went wrong."""
-    text = str(error)
-    named = re.findall(r"\[[A-Z][A-Z0-9_.]+\] .*", text)
-    plain = re.findall(r"^(?:Caused by)?: (.*)", text, re.M)
-    line = next((n for n in named if "TASK_WRITE_FAILED" not in n), None) or (plain[-1] if plain else text.strip())
-    line = re.split(r"\s*SQLSTATE|\n", line)[0]
-    # Spark's advice to turn ANSI mode off cannot be followed here.
-    return re.sub(r"\s*If necessary set .*?to bypass this error[^.]*\.", "", line)[:600].rstrip(". ;") + "."
-
-
-@contextmanager
-def explained(kind: type[SparkCubeError], what: str, secrets: Iterable[str] = (), advice: str = "") -> Iterator[None]:
-    """Turn a Spark error into one of ours, with no secret in it."""
-    token = _ours.set(True)
-    try:
-        yield
-    except SPARK_ERRORS as error:
-        secrets, message = list(secrets), f"{what}: {cause(error)} {advice}".strip()
-        for secret in secrets:
-            message = message.replace(secret, "***")
-        raise kind(message) from None if secrets else error
-    finally:
-        _ours.reset(token)
-
-
-# pyspark logs a page of JSON for each failed statement, even one that only asks whether a table exists.
-for _name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
-    PySparkLogger.getLogger(_name).addFilter(lambda record: not _ours.get())

@@ -2,16 +2,23 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import TimestampType
 
 from sparkcube.errors import SourceError
-from sparkcube.lake.session import adopted, explained, is_connect
-from sparkcube.lake.tables import Commit, Detail, Table, unglobbed
-from sparkcube.model.cube import Model
+from sparkcube.lake.failures import SPARK_ERRORS, explained
+from sparkcube.lake.files import modified_ms, unglobbed
+from sparkcube.lake.ownership import require_mark
+from sparkcube.lake.session import adopted, derives_partition_filters, is_connect
+from sparkcube.lake.tables import Commit, Detail, Table, log_file
 from sparkcube.model.sources import Location, Source
+from sparkcube.sql.quoting import name_parts, quote
+from sparkcube.store.names import PUSH_COLUMNS
 from sparkcube.store.state import Reading
 
 _PLAIN_OPTIONS = {"dbtable", "driver", "header", "inferschema", "sep", "delimiter", "query", "fetchsize", "multiline"}
@@ -24,38 +31,76 @@ class Pinned:
     reading: Reading
     frame: DataFrame
     known_detail: Detail | None = None
+    _found: dict[Commit, bool] = field(default_factory=dict, compare=False)
 
     @cached_property
     def detail(self) -> Detail:
-        return self.known_detail or self.table.detail(self.reading.version or 0)
+        return self.known_detail or self.table.detail(Commit(self.reading.version or 0, self.reading.committed_ms))
 
     @property
     def versioned(self) -> bool:
         return self.reading.version is not None
 
+    def descends_from(self, earlier: Reading) -> bool:
+        """Whether that very commit is in the table's history. Its number is not enough, nor the table's id."""
+        now = self.reading
+        if earlier.version is None or now.version is None or earlier.table_id != now.table_id:
+            return False
+        if earlier.version >= now.version:
+            return (earlier.version, earlier.committed_ms) == (now.version, now.committed_ms)
+        commit = Commit(earlier.version, earlier.committed_ms)
+        if commit not in self._found:
+            self._found[commit] = self._has(commit)
+        return self._found[commit]
+
+    def _has(self, commit: Commit) -> bool:
+        with suppress(*SPARK_ERRORS):  # a closed log
+            file = log_file(self.detail.location.rstrip("/"), commit.version, "json")
+            if modified_ms(self.table.spark, file) == commit.committed_ms:
+                return True
+        # A few more than needed, as the table may have moved on since it was pinned.
+        return commit in self.table.commits((self.reading.version or 0) - commit.version + 20)
+
 
 def pin(user: SparkSession, table: Table, source: Source, probed: Mapping[Location, Commit] | None = None) -> Pinned:
     """The source as it is now, still without its table id."""
     with explained(SourceError, f"cannot read {source.location}", secrets([source])):
+        if _is_temporary_view(user, table, source):
+            # It hides any table of its name. A classic session's child does not know it.
+            frame = table.spark.table(table.sql) if is_connect(user) else adopted(table.spark, user.table(table.sql))
+            return Pinned(source, table, Reading(), _without_derived_filters(frame))
         commit = table.latest(probed) if source.format == "delta" else None
         if commit is None:
-            return Pinned(source, table, Reading(), _unversioned(user, table, source))
-        return Pinned(source, table, Reading("", commit.version, commit.committed_ms), table.read(commit.version))
+            return Pinned(source, table, Reading(), _unversioned(table, source))
+        frame = table.read(commit.version)
+        if source.pushed:
+            require_mark(table, frame.columns, PUSH_COLUMNS)
+        return Pinned(source, table, Reading("", commit.version, commit.committed_ms), _without_derived_filters(frame))
+
+
+def forget_listing(user: SparkSession, table: Table, source: Source) -> None:
+    """A session remembers the files of a catalog table that has no log, and would not see it change."""
+    if not (source.location.is_path or source.identity):
+        with suppress(*SPARK_ERRORS):
+            if not _is_temporary_view(user, table, source):
+                table.spark.catalog.refreshTable(table.sql)
 
 
 def identified(pinned: Pinned, known: Reading | None) -> Pinned:
-    """With its table id, which is not asked for again if the last commit is the very one that is `known`."""
+    """With its table id and its count of files, which are `known` if the last commit is that very one."""
     now = pinned.reading
     if not pinned.versioned or now.table_id:
         return pinned
     if known and (known.version, known.committed_ms) == (now.version, now.committed_ms):
-        return replace(pinned, reading=replace(now, table_id=known.table_id))
+        return replace(pinned, reading=replace(now, table_id=known.table_id, files=known.files))
     with explained(SourceError, f"cannot read {pinned.table}"):
-        return replace(pinned, reading=replace(now, table_id=pinned.detail.id), known_detail=pinned.detail)
+        detail = pinned.detail
+        files = len(pinned.frame.inputFiles()) if detail.files is None else detail.files
+        return replace(pinned, reading=replace(now, table_id=detail.id, files=files), known_detail=detail)
 
 
 def as_read(now: Pinned, reading: Reading) -> DataFrame:
-    """The source at an earlier reading, before its ceiling."""
+    """The source at an earlier reading, before its ceiling. They are the same rows only if it `descends_from` that."""
     if reading.version is None or replace(reading, ceiling=None) == now.reading:
         return now.frame
     advice = "Process the cube, which brings it to the source's present version."
@@ -63,29 +108,7 @@ def as_read(now: Pinned, reading: Reading) -> DataFrame:
         raise SourceError(f"{now.table} is not the table that the cube was built from. {advice}")
     gone = f"this needs the facts at version {reading.version} of {now.table}, which can no longer be read"
     with explained(SourceError, gone, advice=advice):
-        frame = now.table.read(reading.version)
-        frame.schema  # noqa: B018 - Spark Connect analyses lazily
-        return frame
-
-
-def _unversioned(user: SparkSession, table: Table, source: Source) -> DataFrame:
-    spark, location = table.spark, source.location
-    if source.pushed:
-        raise SourceError(f"nothing has been pushed to {location} yet. Call cube.push(...) first.")
-    if source.identity or (location.is_path and source.format != "delta"):
-        reader = spark.read.format(source.format).options(**source.options)
-        frame = reader.load(None if source.identity else unglobbed(location.name))
-    elif location.is_path:
-        raise SourceError(
-            f"there is no Delta table at {location}. Check the path; "
-            "for other formats write {path: ..., format: parquet}."
-        )
-    elif not is_connect(user) and user.catalog.tableExists(table.sql) and user.catalog.getTable(table.sql).isTemporary:
-        frame = adopted(spark, user.table(table.sql))  # only the user's session knows a temporary view
-    else:
-        frame = spark.table(table.sql)
-    frame.schema  # noqa: B018
-    return frame
+        return _without_derived_filters(now.table.read(reading.version))
 
 
 def secrets(sources: Iterable[Source]) -> list[str]:
@@ -95,6 +118,35 @@ def secrets(sources: Iterable[Source]) -> list[str]:
     return sorted((value for value in values if len(value) > 3), key=len, reverse=True)
 
 
-def secrets_of(model: Model) -> list[str]:
-    dimensions = (source for dimension in model.dimensions.values() for source in dimension.sources.values())
-    return secrets([*dimensions, *(group.source for group in model.groups.values())])
+def _is_temporary_view(user: SparkSession, table: Table, source: Source) -> bool:
+    if source.location.is_path or source.identity:
+        return False
+    *schema, _ = name_parts(source.location.name)
+    if [part.lower() for part in schema] not in ([], ["global_temp"]):
+        return False
+    return user.catalog.tableExists(table.sql) and user.catalog.getTable(table.sql).isTemporary
+
+
+def _unversioned(table: Table, source: Source) -> DataFrame:
+    spark, location = table.spark, source.location
+    if source.pushed:
+        raise SourceError(f"nothing has been pushed to {location} yet. Call cube.push(...) first.")
+    if source.identity or (location.is_path and source.format != "delta"):
+        reader = spark.read.format(source.format).options(**source.options)
+        frame = reader.load(None if source.identity else unglobbed(location.name))
+        frame.schema  # noqa: B018 - Spark Connect analyses lazily
+        return frame
+    if location.is_path:
+        raise SourceError(
+            f"there is no Delta table at {location}. Check the path; "
+            "for other formats write {path: ..., format: parquet}."
+        )
+    return _without_derived_filters(spark.table(table.sql))
+
+
+def _without_derived_filters(frame: DataFrame) -> DataFrame:
+    """Where Delta cannot be told to derive no filter from one on a timestamp, it is shown none on a timestamp."""
+    times = [field.name for field in frame.schema if isinstance(field.dataType, TimestampType)]
+    if not times or not derives_partition_filters(frame.sparkSession):
+        return frame
+    return frame.withColumns({name: F.expr(f"timestamp_micros(unix_micros({quote(name)}))") for name in times})

@@ -1,7 +1,6 @@
 """A Delta table, by path or by catalog name."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,12 +10,11 @@ from typing import Any
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 
-from sparkcube.lake.session import SPARK_ERRORS, condition
+from sparkcube.lake.failures import SPARK_ERRORS, is_absent
+from sparkcube.lake.files import unglobbed, uri_parts
 from sparkcube.model.sources import Location
+from sparkcube.shortcuts import Shortcut
 from sparkcube.sql.quoting import name_parts, quote
-
-_ABSENT = re.compile(r"NOT_FOUND|DOES_NOT_EXIST|MISSING_DELTA_TABLE|ONLY_OPERATION|EXPECT_TABLE|NOT_A_DELTA")
-_URI = re.compile(r"(?:([\w+.-]+):)?(?://([^/]*))?(.+)")
 
 # So that any Delta reader opens our tables, and a commit can replace files, whatever the session's defaults.
 PLAIN_TABLE = {
@@ -46,6 +44,8 @@ class Detail:
     size: int
     properties: Mapping[str, str]
     partition_columns: Sequence[str]
+    files: int | None
+    """How many data files it had at the commit that was asked about; None if it has moved on since."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Table:
         try:
             history = self.spark.sql(f"DESCRIBE HISTORY {self.sql} LIMIT {most}")
         except AnalysisException as error:
-            if _ABSENT.search(condition(error)):
+            if is_absent(error):
                 return []
             raise
         return [Commit(*row) for row in history.selectExpr("version", "unix_millis(timestamp)", "operation").collect()]
@@ -81,15 +81,37 @@ class Table:
             self.seen[self.location] = commit
         return commit
 
-    def detail(self, version: int) -> Detail:
-        """From the version's checksum file where there is one, as DESCRIBE DETAIL replays the log."""
-        if self.location.is_path:
+    def detail(self, commit: Commit | None = None) -> Detail:
+        """From a commit's checksum file where there is one, as DESCRIBE DETAIL replays the log."""
+        if commit and self.location.is_path:
             with suppress(*SPARK_ERRORS, KeyError, IndexError, ValueError):
-                checksum = self.checksum(log_file(self.location.name, version, "crc"))
-                meta, size = checksum["metadata"], checksum["tableSizeBytes"]
-                return Detail(meta["id"], self.location.name, size, meta["configuration"], meta["partitionColumns"])
-        row = self.spark.sql(f"DESCRIBE DETAIL {self.sql}").collect()[0]
-        return Detail(row["id"], row["location"], row["sizeInBytes"], row["properties"], row["partitionColumns"])
+                checksum = self.checksum(log_file(self.location.name, commit.version, "crc"))
+                meta, size, files = checksum["metadata"], checksum["tableSizeBytes"], checksum["numFiles"]
+                Shortcut.CHECKSUM_FILE.take()
+                return Detail(
+                    meta["id"], self.location.name, size, meta["configuration"], meta["partitionColumns"], files
+                )
+        described = self.spark.sql(f"DESCRIBE DETAIL {self.sql}")
+        row = described.selectExpr("*", "unix_millis(lastModified) AS committed_ms").collect()[0]
+        files = row["numFiles"] if commit and commit.committed_ms == row["committed_ms"] else None
+        return Detail(row["id"], row["location"], row["sizeInBytes"], row["properties"], row["partitionColumns"], files)
+
+    def folder(self) -> str:
+        """Where a table that we make under this name has its files; empty if the catalog does not say."""
+        if self.location.is_path:
+            return self.location.name
+        schema, _, name = self.sql.rpartition(".")
+        parent = self.spark.catalog.getDatabase(schema).locationUri
+        return f"{parent}/{name.strip('`')}" if parent else ""
+
+    def columns(self) -> list[str] | None:
+        """None if there is no table to read here."""
+        try:
+            return self.read().columns
+        except AnalysisException as error:
+            if is_absent(error):
+                return None
+            raise
 
     def checksum(self, file: str) -> dict[str, Any]:
         content: dict[str, Any] = json.loads(self.spark.read.text(file).collect()[0][0])
@@ -107,14 +129,6 @@ class Table:
             writer.save(self.location.name)
         else:
             writer.saveAsTable(self.sql)
-
-    def files(self) -> list[str]:
-        """The data files under a path, whether or not it is a table."""
-        try:
-            reader = self.spark.read.format("binaryFile").option("recursiveFileLookup", "true")
-            return reader.load(unglobbed(self.location.name)).inputFiles()
-        except AnalysisException:
-            return []
 
 
 def probe(tables: Sequence[Table]) -> dict[Location, Commit]:
@@ -146,18 +160,14 @@ def probe(tables: Sequence[Table]) -> dict[Location, Commit]:
             first = own[0][0]
             if first == last or (last == BEFORE_FIRST and first.version == 0):
                 latest[location] = table.seen[location] = own[0][-1]
+                Shortcut.PROBE.take()
     return latest
 
 
 def _may_name(written: str, listed: str) -> bool:
     """Hadoop fills in the scheme and the host that a path leaves out."""
-    return all(ours in ("", its) for ours, its in zip(_URI.findall(written)[0], _URI.findall(listed)[0], strict=True))
+    return all(ours in ("", its) for ours, its in zip(uri_parts(written), uri_parts(listed), strict=True))
 
 
 def log_file(root: str, version: int, extension: str) -> str:
     return unglobbed(f"{root}/_delta_log/{version:020}.{extension}")
-
-
-def unglobbed(path: str) -> str:
-    """Spark's file readers take paths as patterns."""
-    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)

@@ -58,6 +58,10 @@ class Dimension:
         return {"": self.source} | {name: join.source for name, join in self.joins.items()}
 
     @property
+    def rigid(self) -> list[str]:
+        return [name for name, attribute in self.attributes.items() if attribute.rigid]
+
+    @property
     def is_dated(self) -> bool:
         return VALID_FROM in self.attributes
 
@@ -81,6 +85,8 @@ class Role:
     via: str = ""
     key_not_found: ErrorRule = ErrorRule("convert")
     null_key: ErrorRule = ErrorRule("convert")
+    padded: tuple[int, ...] = ()
+    """The parts of the key that are CHAR on both sides, between which SQL takes no notice of trailing spaces."""
 
     @property
     def inputs(self) -> tuple[Expr, ...]:

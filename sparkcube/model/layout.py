@@ -39,6 +39,13 @@ class DimensionLayout:
     types: dict[AttributeName, str]
     columns: dict[AttributeName, str]
 
+    def respelt(self, names: Iterable[str]) -> "DimensionLayout":
+        """With its attributes spelt as in a later model, where only letter case differs."""
+        spelling = {fold(name): name for name in names}
+        types = {spelling.get(fold(name), name): type_ for name, type_ in self.types.items()}
+        columns = {spelling.get(fold(name), name): column for name, column in self.columns.items()}
+        return DimensionLayout(self.table, types, columns)
+
 
 @dataclass(frozen=True)
 class GroupLayout:
@@ -47,6 +54,7 @@ class GroupLayout:
     columns: dict[str, str]
     """The stored column of each field alias, state and value."""
     source_types: dict[str, str]
+    """Of the fact's columns that are read. CHAR is not text here, as its padding is part of its value."""
     aggregations: dict[str, Aggregation]
     definition: dict[str, str]
     """A fingerprint of each part whose edit makes stored partitions useless."""

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import pydantic
 
+from sparkcube.words import fold
+
 
 @dataclass(frozen=True)
 class Location:
@@ -18,6 +20,20 @@ class Location:
 
 
 @dataclass(frozen=True)
+class Inbox:
+    """Whose pushed rows these are: a measure group's, or a dimension's, which the cubes of a store share."""
+
+    cube: str
+    """Empty for a dimension."""
+    name: str
+    """A joined table is `dimension.join`."""
+
+    @property
+    def folded(self) -> "Inbox":
+        return Inbox(fold(self.cube), fold(self.name))
+
+
+@dataclass(frozen=True)
 class Source:
     location: Location
     format: str = "delta"
@@ -28,3 +44,5 @@ class Source:
         default_factory=dict, repr=False, compare=False
     )
     """Never stored, as they can hold a password."""
+    inbox: Annotated[Inbox | None, pydantic.Field(exclude=True)] = field(default=None, compare=False)
+    """What a pushed source's table is looked up by. Only the location that was found is stored."""

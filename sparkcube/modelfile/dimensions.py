@@ -7,6 +7,7 @@ from sparkcube.model.dimensions import Dimension, ErrorRule, Join
 from sparkcube.model.fields import Attribute, Expr, Field
 from sparkcube.model.hidden import KNOWN, VALID_FROM, VALID_TO, Hidden, Purpose
 from sparkcube.model.names import member_field, require_name, split
+from sparkcube.model.sources import Inbox
 from sparkcube.modelfile.scope import Scope, member_expression
 from sparkcube.modelfile.spec import DimensionSpec
 from sparkcube.sql.expressions import ExpressionError
@@ -19,7 +20,7 @@ def resolve_dimension(scope: Scope, name: str, spec: DimensionSpec) -> Dimension
         with at(*place, "joins", alias):
             require_name(alias, joins)
             on = tuple((member_expression(ours, list(joins)), its.strip("`")) for ours, its in join.keys.items())
-            joins[alias] = Join(scope.source(join.source, (*place, "joins", alias), f"{name}_{alias}"), on)
+            joins[alias] = Join(scope.source(join.source, (*place, "joins", alias), Inbox("", f"{name}.{alias}")), on)
     attributes = _hidden_attributes(scope, name, spec)
     attributes |= scope.attributes(spec.attributes, place, partial(member_expression, joins=list(spec.joins)))
     with at(*place, "rising_key"):
@@ -27,7 +28,7 @@ def resolve_dimension(scope: Scope, name: str, spec: DimensionSpec) -> Dimension
             raise ExpressionError("'rising_key' needs a key of one column that is unique to each row.")
     dimension = Dimension(
         name=name,
-        source=scope.source(spec.source, place, name),
+        source=scope.source(spec.source, place, Inbox("", name)),
         key=tuple(Hidden(Purpose.KEY, tag=i) for i in range(len(spec.key))),
         joins=joins,
         attributes=attributes,

@@ -7,6 +7,7 @@ from sparkcube.model.fields import Expr, Field
 from sparkcube.model.groups import Measure, MeasureGroup
 from sparkcube.model.measures import split_measure
 from sparkcube.model.names import Names, reaches, require_name, split
+from sparkcube.model.sources import Inbox
 from sparkcube.modelfile.aggregations import Fields, expand, require_few
 from sparkcube.modelfile.document import Place
 from sparkcube.modelfile.roles import resolve_roles
@@ -22,7 +23,7 @@ class GroupResolver:
         self.place = ("measure_groups", name)
         self.group = MeasureGroup(
             name=name,
-            source=scope.source(spec.source, self.place, f"{scope.spec.name}_{name}"),
+            source=scope.source(spec.source, self.place, Inbox(scope.spec.name, name)),
             roles=resolve_roles(scope, name, spec, dimensions),
             attributes=scope.attributes(spec.attributes, self.place, fact_expression),
             keeps_detail=spec.storage == "detail",

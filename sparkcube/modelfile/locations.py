@@ -5,12 +5,14 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from sparkcube.model.sources import Location, Source
+from sparkcube.model.sources import Inbox, Location, Source
 from sparkcube.modelfile.spec import SourceSpec
 from sparkcube.sql.expressions import ExpressionError
 from sparkcube.sql.quoting import NAME_PART
+from sparkcube.store.places import Kind, in_store, inbox_table
 from sparkcube.words import fingerprint
 
+_ONE_PLACE = "give exactly one of 'path', 'table' and 'push: true'."
 _URI = re.compile(r"[A-Za-z][\w+.-]+:/")
 _CREDENTIALS = re.compile(r"://[^/@]*:[^/@]*@|\?\w+=")
 _JDBC_SECRETS = re.compile(r"(?i)(password|pwd|secret|token|key)=[^;&]*|[^/:@]+[:/][^/@]*@")
@@ -40,17 +42,29 @@ def locate(text: str, folder: Path, *, is_path: bool = False) -> Location:
     return Location(text, False)
 
 
-def resolve_source(spec: SourceSpec, folder: Path, variables: Mapping[str, str], inbox: Location) -> Source:
+def pushed_source(spec: SourceSpec, store: Location, inbox: Inbox) -> Source:
+    """At the table that a first push would make. A run looks for one that exists already."""
+    if spec.location or spec.path or spec.table:
+        raise ExpressionError(_ONE_PLACE)
+    if spec.pushed_as and inbox.cube:
+        cube, _, group = spec.pushed_as.rpartition(".")
+        inbox = Inbox(cube or inbox.cube, group)
+    elif spec.pushed_as:
+        inbox = Inbox("", spec.pushed_as)
+    return Source(in_store(store, inbox_table(inbox), Kind.PUSH), pushed=True, inbox=inbox)
+
+
+def resolve_source(spec: SourceSpec, folder: Path, variables: Mapping[str, str]) -> Source:
+    if spec.pushed_as:
+        raise ExpressionError("'pushed_as' goes with 'push: true'.")
     written = [text for text in (spec.location, spec.path, spec.table) if text]
-    if spec.push and not written:
-        return Source(inbox, pushed=True)
     options = {key: substitute(v, variables) if isinstance(v, str) else str(v) for key, v in spec.options.items()}
     if not written and options and spec.format != "delta":
         server = _JDBC_SECRETS.sub("", options.get("url", ""))
         identity = fingerprint(server, options.get("dbtable"), options.get("query"))
         return Source(Location(f"the {spec.format} source", False), spec.format, identity, options=options)
-    if len(written) != 1 or spec.push:
-        raise ExpressionError("give exactly one of 'path', 'table' and 'push: true'.")
+    if len(written) != 1:
+        raise ExpressionError(_ONE_PLACE)
     if options and spec.format == "delta":
         raise ExpressionError("'options' are for other formats than Delta, whose versions sparkcube chooses itself.")
     location = locate(substitute(written[0], variables), folder, is_path=bool(spec.path))

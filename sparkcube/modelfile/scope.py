@@ -8,14 +8,13 @@ from sparkcube.model.fields import Attribute, Expr, Field
 from sparkcube.model.hidden import Hidden, Purpose
 from sparkcube.model.measures import AGGREGATES
 from sparkcube.model.names import Names, require_name
-from sparkcube.model.sources import Location, Source
+from sparkcube.model.sources import Inbox, Location, Source
 from sparkcube.modelfile.document import Document, Place
-from sparkcube.modelfile.locations import resolve_source
+from sparkcube.modelfile.locations import pushed_source, resolve_source
 from sparkcube.modelfile.spec import AttributeSpec, CubeSpec, ErrorsSpec, SourceSpec
 from sparkcube.sql.expressions import ExpressionError, FunctionCall, path, replace_calls, require_stable, rewrite
 from sparkcube.sql.quoting import quote
-from sparkcube.store.places import in_store
-from sparkcube.words import find, fingerprint, fold
+from sparkcube.words import find, fold
 
 Compiler = Callable[[str], Expr]
 
@@ -31,12 +30,11 @@ class Scope:
     dated: list[tuple[Place, str, Field]] = field(default_factory=list)
     """(place, group, field) of each field that must turn out to be a date."""
 
-    def source(self, spec: SourceSpec, place: Place, inbox: str) -> Source:
-        location = in_store(
-            self.store, inbox if inbox.isascii() and inbox.isidentifier() else fingerprint(inbox), "push"
-        )
+    def source(self, spec: SourceSpec, place: Place, inbox: Inbox) -> Source:
         with self.document.at(*place, "source"):
-            return resolve_source(spec, self.document.folder_of(place), self.variables, location)
+            if spec.push:
+                return pushed_source(spec, self.store, inbox)
+            return resolve_source(spec, self.document.folder_of(place), self.variables)
         return Source(Location("", True))
 
     def rule(self, kind: str, default: ErrorRule, *nearest_first: ErrorsSpec) -> ErrorRule:

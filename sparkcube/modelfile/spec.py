@@ -40,6 +40,7 @@ class SourceSpec(Spec):
     format: Annotated[str, _word()] = "delta"
     options: dict[str, str | bool] = {}
     push: bool = False
+    pushed_as: str = ""
 
 
 SourceLike = Annotated[SourceSpec, _short("location", str | SourceSpec)]

@@ -2,76 +2,124 @@
 
 from pyspark.sql import DataFrame
 
+from sparkcube.compute.checksum import tally_of
 from sparkcube.compute.frames import named
-from sparkcube.compute.members import PUSH_ORDER
-from sparkcube.errors import ProcessError, UsageError
+from sparkcube.errors import ModelError, ProcessError, UsageError
 from sparkcube.lake.fence import locked
+from sparkcube.lake.lengths import lift_lengths, without_lengths
+from sparkcube.lake.listing import tables_of_kind
+from sparkcube.lake.ownership import require_free, require_mark
 from sparkcube.lake.session import adopted, child_session, is_connect
 from sparkcube.lake.tables import Table
 from sparkcube.model.cube import Model
-from sparkcube.model.sources import Location
-from sparkcube.processing.context import Context
-from sparkcube.sql.quoting import literal, quote
+from sparkcube.model.sources import Inbox, Source
+from sparkcube.operations.validate import validate_pushed
+from sparkcube.processing.context import Context, log
+from sparkcube.processing.inboxes import with_inboxes
+from sparkcube.processing.safety import require_safe_store
+from sparkcube.sql.lengths import is_padded
+from sparkcube.sql.quoting import literal
+from sparkcube.store.names import PUSH_BATCH, PUSH_COLUMNS, PUSH_ORDER, PUSH_WRITER
+from sparkcube.store.places import Kind, in_store, is_inbox_named
 from sparkcube.words import find, some
-
-BATCH, WRITER = "_push_batch", "_push_writer"
 
 
 def push(context: Context, name: str, rows: DataFrame, batch_id: int, writer: str) -> None:
-    name, location = _inbox(context.model, name)
+    place = _place(context.model, name)
     if not isinstance(batch_id, int) or isinstance(batch_id, bool):
         raise UsageError(f"a batch id is a whole number, not {batch_id!r}.")
-    with context.explained(ProcessError, f"cannot push batch {batch_id} to {name}"):
+    require_safe_store(context, context.stored())
+    context = with_inboxes(context)
+    source, what = context.model.pushed[place], f"batch {batch_id} of {place.name}"
+    with context.explained(ProcessError, f"cannot push {what}"):
         # A DataFrame belongs to its session, which under foreachBatch is not the cube's.
         if not is_connect(rows.sparkSession):
             rows = adopted(child_session(rows.sparkSession, context.model.time_zone), rows)
-        table = Table(rows.sparkSession, location)
+        rows = without_lengths(rows.drop(*PUSH_COLUMNS), _is_varchar)
+        table = Table(rows.sparkSession, source.location)
+        _require_fit(context, source, table, rows, what)
         with locked(table):
+            if not table.latest():
+                _create(table, rows)
+                _tell_of_namesakes(context, place, table)
             if not _store_once(table, rows, batch_id, writer):
                 raise ProcessError(
-                    f"batch {batch_id} of {name} was pushed before, with other rows. Nothing was stored. Use a "
-                    "new batch id or, for a stream that started over, a new `writer` name."
+                    f"{what} was pushed before, with other rows. Nothing was stored. Use a new batch id or, for a "
+                    "stream that started over, a new `writer` name."
                 )
 
 
-def _inbox(model: Model, name: str) -> tuple[str, Location]:
-    """The name as the model spells it, and the table that takes its rows."""
-    sources = {group.name: group.source for group in model.groups.values()}
-    for dimension in model.dimensions.values():
-        sources |= {f"{dimension.name}.{join}".rstrip("."): s for join, s in dimension.sources.items() if s.pushed}
-    pushed = {key: source for key, source in sources.items() if source.pushed}
-    if not (found := find(name, pushed)):
+def _place(model: Model, name: str) -> Inbox:
+    places = {place.name: place for place in model.pushed}
+    if not (found := find(name, places)):
         raise UsageError(
             f"'{name}' takes no pushed rows. Give it `source: {{push: true}}` in the model"
-            + (f", or push to {some(pushed)}." if pushed else ".")
+            + (f", or push to {some(places)}." if places else ".")
         )
-    return found, pushed[found].location
+    return places[found]
+
+
+def _require_fit(context: Context, source: Source, table: Table, rows: DataFrame, what: str) -> None:
+    """A stored batch cannot be taken back, so one that the model could not read is refused first."""
+    if table.latest():
+        stored = table.read()
+        require_mark(table, stored.columns, PUSH_COLUMNS)
+        if rows.dtypes == stored.drop(*PUSH_COLUMNS).dtypes:
+            return
+    try:
+        validate_pushed(context, source, _marked(rows, 0, "", 0))
+    except ModelError as error:
+        raise ModelError(f"{what}, which was not stored,", error.problems) from None
+
+
+def _create(table: Table, rows: DataFrame) -> None:
+    """Empty, so that the files of a first push that dies lie in a table that is plainly ours."""
+    require_free(table)
+    # Delta refuses such characters in column names otherwise.
+    odd = any(set(column) & set(" ,;{}()\n\t=") for column in rows.columns)
+    empty = rows.sparkSession.createDataFrame([], _marked(rows, 0, "", 0).schema)
+    table.write(empty.write.mode("append"), {"delta.columnMapping.mode": "name"} if odd else {})
+
+
+def _tell_of_namesakes(context: Context, place: Inbox, table: Table) -> None:
+    """A renamed cube is a new cube, and only its owner knows whether it should have the old one's rows."""
+    store = context.model.store
+    for name in sorted(tables_of_kind(context.spark, store, Kind.PUSH)) if place.cube else []:
+        other = in_store(store, name, Kind.PUSH)
+        if other != table.location and is_inbox_named(place.name, name):
+            log.warning(
+                "%s starts %s with no rows, while %s has those of another cube's %s. If that cube was renamed to "
+                "this one, write `source: {push: true, pushed_as: <its old name>.%s}`.",
+                *(place.cube, place.name, other, place.name, place.name),
+            )
 
 
 def _store_once(table: Table, rows: DataFrame, batch_id: int, writer: str) -> bool:
     """Whether the table has these rows under the id afterwards, be it from now or from an earlier push."""
-    latest, mine = table.latest(), f"{BATCH} = {batch_id}L AND {WRITER} = {literal(writer)}"
-    before = _tally(table.read().where(mine), rows) if latest else (0, 0)
-    if before[0]:
-        return before == _tally(rows, rows)
-    marks = {BATCH: f"{batch_id}L", WRITER: literal(writer), PUSH_ORDER: f"{latest.version + 1 if latest else 0}L"}
+    latest, stored = table.latest(), table.read()
+    assert latest is not None
+    mine = f"{PUSH_BATCH} = {batch_id}L AND {PUSH_WRITER} = {literal(writer)}"
+    if not stored.where(mine).isEmpty():
+        return _are_alike(stored.where(mine).drop(*PUSH_COLUMNS), rows)
+    lift_lengths(table, stored.schema, _is_varchar)
     # An id of its own for each batch: under one id, Delta would silently drop a batch that comes late.
     options = {"txnAppId": f"sparkcube push {batch_id} {writer}", "txnVersion": "1", "mergeSchema": "true"}
-    options |= {"delta.columnMapping.mode": "name"} if not latest and _needs_mapping(rows) else {}
-    table.write(rows.selectExpr("*", *named(marks)).write.mode("append"), options)
+    table.write(_marked(rows, batch_id, writer, latest.version + 1).write.mode("append"), options)
     # Delta also skips an id whose earlier batch was empty, or was undone by a RESTORE.
     return not table.read().where(mine).isEmpty() or rows.isEmpty()
 
 
-def _tally(rows: DataFrame, like: DataFrame) -> tuple[int, int]:
-    present = {column.lower() for column in rows.columns}
-    columns = ", ".join(f"CAST({quote(c)} AS STRING)" for c in sorted(like.columns) if c.lower() in present)
-    count, checksum = rows.selectExpr(
-        "count(*)", f"sum(shiftright(xxhash64(to_json(array({columns}))), 32))"
-    ).collect()[0]
-    return count, checksum
+def _marked(rows: DataFrame, batch_id: int, writer: str, order: int) -> DataFrame:
+    return rows.selectExpr(
+        "*", *named({PUSH_BATCH: f"{batch_id}L", PUSH_WRITER: literal(writer), PUSH_ORDER: f"{order}L"})
+    )
 
 
-def _needs_mapping(rows: DataFrame) -> bool:
-    """Delta refuses such characters in column names otherwise."""
-    return any(set(column) & set(" ,;{}()\n\t=") for column in rows.columns)
+def _are_alike(stored: DataFrame, rows: DataFrame) -> bool:
+    # The unions give both sides the same columns and types, as the write did.
+    sides = stored.unionByName(rows.limit(0), True), stored.limit(0).unionByName(rows, True)
+    return tally_of(sides[0]) == tally_of(sides[1])
+
+
+def _is_varchar(type_: str) -> bool:
+    return not is_padded(type_)

@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 
 from sparkcube.errors import SparkCubeError, StoreError
 from sparkcube.lake import history
-from sparkcube.planning import labels
+from sparkcube.planning.key_errors import key_error_totals
 from sparkcube.planning.request import Request
-from sparkcube.planning.schedule import Task
-from sparkcube.processing.building import key_errors
+from sparkcube.planning.tasks import Task
 from sparkcube.processing.context import Context
 from sparkcube.processing.dimensions.process import Processed
-from sparkcube.processing.pipeline import Prepared, prepare
+from sparkcube.processing.pipeline import inspect
+from sparkcube.processing.prepared import Prepared
 from sparkcube.querying.routing import gaps
-from sparkcube.results.runs import History, Run
+from sparkcube.results.runs import Action, History, Outcome, Run
 from sparkcube.results.shown import adapter
 from sparkcube.results.status import DimensionStatus, PartitionStatus, Stage, Status
 from sparkcube.store.state import CubeState, Partition
@@ -23,9 +23,7 @@ from sparkcube.store.state import CubeState, Partition
 def status(context: Context) -> Status:
     stored, notes = context.stored(), list[str]()
     try:
-        prepared = prepare(
-            context, Request(allow_empty=True), write=False, awake=context.model.dimensions, resume=False
-        )
+        prepared = inspect(context, Request(allow_empty=True, due_dimensions=frozenset(context.model.dimensions)))
         stored = prepared.draft.cube
     except StoreError:
         raise
@@ -49,7 +47,7 @@ def status(context: Context) -> Status:
         stale_since=_stale_since(context, prepared) if stale and state else None,
         partitions=partitions,
         dimensions=[_dimension(name, each) for name, each in processed.items()],
-        key_errors=key_errors.totals(state, duplicates) if state else [],
+        key_errors=key_error_totals(state, duplicates) if state else [],
         notes=missing + notes,
     )
 
@@ -62,30 +60,31 @@ def runs(context: Context, most: int) -> History:
 
 
 def _dimension(name: str, processed: Processed) -> DimensionStatus:
-    state, stale = processed.stored.state, processed.step.action != "skip"
+    state, stale = processed.stored.state, processed.step.action != Action.SKIP
     word = Stage.PROCESSED if state.processed else Stage.UNPROCESSED
     return DimensionStatus(name, word, state.members, stale, edits_wait=state.edits_wait and stale)
 
 
 def _partitions(state: CubeState | None, tasks: Sequence[Task]) -> list[PartitionStatus]:
     """As stored, and as a run would find them."""
+    groups = state.groups if state else {}
     partitions = {
-        (name, p.id): _partition(state, name, p)
-        for name, group in (state.groups.items() if state else ())
-        for p in group.partitions.values()
+        (name, p.id): _partition(state, name, p) for name, group in groups.items() for p in group.partitions.values()
     }
+    order = {(name, p.id): p.key.order for name, group in groups.items() for p in group.partitions.values()}
     for task in tasks:
         key = (task.group, task.built.id)
+        order[key] = task.built.key.order
         own = partitions.get(key, PartitionStatus(task.group, task.built.label, Stage.UNPROCESSED))
-        stale = task.due and (task.work.action != "index" or task.binding)
+        stale = task.due and (task.action != Action.INDEX or task.tied)
         partitions[key] = replace(
             own,
             stale=stale,
-            reason=task.work.reason,
+            reason=task.reason,
             inserted_batch_id=task.found.inserted,
             updated_batch_id=task.found.updated,
         )
-    return sorted(partitions.values(), key=lambda p: (p.measure_group, labels.in_order(p.partition)))
+    return [partitions[key] for key in sorted(partitions, key=lambda key: (key[0], order[key]))]
 
 
 def _partition(state: CubeState | None, group: str, p: Partition) -> PartitionStatus:
@@ -99,15 +98,16 @@ def _partition(state: CubeState | None, group: str, p: Partition) -> PartitionSt
 
 def _stale_since(context: Context, prepared: Prepared | None) -> datetime | None:
     """The last moment at which the cube is known to have been current."""
-    known = [run.started for run in runs(context, 200) if run.status == "succeeded" and run.whole]
+    known = [run.started for run in runs(context, 200) if run.status == Outcome.SUCCEEDED and run.whole]
     due = [task for task in prepared.tasks if task.due] if prepared else []
     # A quiet source is no fault: where only Delta facts moved, the cube was current until their next commit.
-    if prepared and prepared.draft.state and due and not any(task.binding or task.built.behind for task in due):
+    if prepared and prepared.draft.state and due and not any(task.tied or task.built.behind for task in due):
         firsts = []
         for name in {task.group for task in due}:
-            pinned, before = prepared.facts[name].pinned(), prepared.draft.group(name).read
+            pinned, before = prepared.observations[name].facts.pinned(), prepared.draft.group(name).read
             after = before.version if before and before.table_id == pinned.reading.table_id else None
             commits = [] if after is None else pinned.table.commits(max((pinned.reading.version or 0) - after, 0) + 20)
             firsts.append(next((c.committed_ms for c in commits if c.version - 1 == after), 0))
-        known += [datetime.fromtimestamp(min(firsts) / 1000, UTC)] if min(firsts) else []
+        if min(firsts):
+            known.append(datetime.fromtimestamp(min(firsts) / 1000, UTC))
     return max(known, default=None)

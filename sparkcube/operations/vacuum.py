@@ -12,7 +12,7 @@ from sparkcube.lake.history import history_table
 from sparkcube.lake.tables import Table
 from sparkcube.processing.context import Context
 from sparkcube.results.upkeep import Vacuumed
-from sparkcube.store.places import in_store
+from sparkcube.store.places import Kind, in_store
 from sparkcube.store.state import Generation
 
 DEFAULT_HOURS = 168
@@ -60,7 +60,9 @@ def _prune(context: Context, stored: StoredDimension) -> int:
     state = stored.state
     used: list[Generation] = []
     for cube in state.cubes:
-        published, staging = (context.table(in_store(context.model.store, cube, kind)) for kind in ("", "staging"))
+        published, staging = (
+            context.table(in_store(context.model.store, cube, kind)) for kind in (Kind.CUBE, Kind.STAGING)
+        )
         draft = Draft(Stored.open(published), Stored.open(staging))
         for built in filter(None, (draft.cube.state, draft.resumed(None).state)):
             used += filter(state.holds, built.dimensions.values())

@@ -1,39 +1,82 @@
 """Checks a model against its real tables, reporting every problem at once."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
 from sparkcube.errors import SourceError
 from sparkcube.lake.session import side_by_side
+from sparkcube.model.cube import Model
 from sparkcube.model.sources import Source
 from sparkcube.modelfile.document import Place
-from sparkcube.processing.binding.groups import bind
+from sparkcube.processing.binding.cube import check
 from sparkcube.processing.context import Context
+from sparkcube.processing.inboxes import with_inboxes
+from sparkcube.processing.safety import require_safe_store
+
+
+class _Use(NamedTuple):
+    """A source where the model names it."""
+
+    owner: str
+    join: str | None
+    """None for a measure group's facts."""
+    place: Place
+    source: Source
 
 
 def validate(context: Context) -> None:
-    model, document = context.model, context.loaded.document.copy()
-    places: dict[tuple[str, str | None], tuple[Place, Source]] = {}
-    for name, group in model.groups.items():
-        places[name, None] = ("measure_groups", name, "source"), group.source
-    for name, dimension in model.dimensions.items():
-        for join, source in dimension.sources.items():
-            places[name, join] = ("dimensions", name, *(("joins", join) if join else ()), "source"), source
+    if context.model.store.name:
+        context = with_inboxes(context)
+    document = context.loaded.document.copy()
 
-    def read(key: tuple[str, str | None]) -> DataFrame | None:
-        place, source = places[key]
+    def read(use: _Use) -> DataFrame | None:
         try:
             # A location with no name has had its problem reported.
-            return context.pin(source).frame if source.location.name else None
+            return context.pin(use.source).frame if use.source.location.name else None
         except SourceError as error:
-            document.report(place, str(error))
+            document.report(use.place, str(error))
             return None
 
-    frames = {key: f for key, f in zip(places, side_by_side(context.spark, read, places), strict=True) if f is not None}
-    facts = {name: frame for (name, join), frame in frames.items() if join is None}
-    members = {
-        d: {join: f for (name, join), f in frames.items() if name == d and join is not None} for d in model.dimensions
-    }
+    _check(replace(context, loaded=replace(context.loaded, document=document)), read)
+    require_safe_store(context, context.stored())
+
+
+def validate_pushed(context: Context, source: Source, rows: DataFrame) -> None:
+    """As if these rows were all of a pushed source. Other sources count only for the types of the keys to them."""
+
+    def read(use: _Use) -> DataFrame | None:
+        if use.source.location == source.location:
+            # Only the schema matters, and the rows may belong to another session.
+            return context.spark.createDataFrame([], rows.schema)
+        try:
+            return None if use.join is None else context.pin(use.source).frame
+        except SourceError:
+            return None
+
+    # Calculations need every measure group, and no pushed row can make one wrong.
+    model = replace(context.model, calculations={})
+    _check(replace(context, loaded=replace(context.loaded, model=model)), read)
+
+
+def _check(context: Context, read: Callable[[_Use], DataFrame | None]) -> None:
+    uses = _uses(context.model)
+    facts: dict[str, DataFrame] = {}
+    members: dict[str, dict[str, DataFrame]] = {name: {} for name in context.model.dimensions}
+    for use, frame in zip(uses, side_by_side(context.spark, read, uses), strict=True):
+        if frame is not None and use.join is None:
+            facts[use.owner] = frame
+        elif frame is not None and use.join is not None:
+            members[use.owner][use.join] = frame
     with context.explained(SourceError, "cannot check the model against its tables"):
-        bind(replace(context.loaded, document=document), facts, members)
+        check(context.loaded, facts, members)
+
+
+def _uses(model: Model) -> list[_Use]:
+    uses = [_Use(name, None, ("measure_groups", name, "source"), group.source) for name, group in model.groups.items()]
+    for name, dimension in model.dimensions.items():
+        for join, source in dimension.sources.items():
+            uses.append(_Use(name, join, ("dimensions", name, *(("joins", join) if join else ()), "source"), source))
+    return uses

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from sparkcube.errors import SourceError, SparkCubeError, UsageError
+from sparkcube.errors import SourceError, SparkCubeError, StoreError, UsageError
 from sparkcube.processing.context import Context
-from sparkcube.results.runs import Run
+from sparkcube.processing.inboxes import with_inboxes
+from sparkcube.results.runs import Outcome, Run
 
 
 @dataclass
@@ -48,8 +49,8 @@ def watch(
             run = error.run
         yield run
         finished = time.monotonic()
-        # A dimension that rested, like a failure, leaves work that no new commit would announce.
-        unfinished = run.status != "succeeded" or any("interval" in step.reason for step in run.dimensions)
+        # A dimension that was postponed, like a failure, leaves work that no new commit would announce.
+        unfinished = run.status != Outcome.SUCCEEDED or any(step.postponed for step in run.dimensions)
         while True:
             time.sleep(poll)
             seen, blind = _versions(context())
@@ -60,10 +61,11 @@ def watch(
 
 def _versions(context: Context) -> tuple[object, bool]:
     """The last commit of each source, and whether any has none to show."""
-    sources = [group.source for group in context.model.groups.values()]
-    sources += [source for dimension in context.model.used_dimensions for source in dimension.sources.values()]
     try:
+        model = with_inboxes(context).model
+        sources = [group.source for group in model.groups.values()]
+        sources += [source for dimension in model.used_dimensions for source in dimension.sources.values()]
         readings = [pinned.reading for pinned in context.pins(sources)]
-    except SourceError:
+    except (SourceError, StoreError):
         return "unreadable", True
     return readings, any(reading.version is None for reading in readings)

@@ -1,11 +1,20 @@
 """From counts of rows to what happened to a partition."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
+from sparkcube.store.keys import PartitionKey
 from sparkcube.store.state import Partition, Reading, Tally, highest
 from sparkcube.words import counted
+
+
+class FoundBy(Enum):
+    """What tells the new rows of a partition from its old ones."""
+
+    LOG = auto()
+    BATCH_IDS = auto()
+    FILE_TIMES = auto()
 
 
 @dataclass(frozen=True)
@@ -16,7 +25,7 @@ class Unchanged:
 @dataclass(frozen=True)
 class Appended:
     tally: Tally
-    found_by: Literal["log", "batch ids", "file times"]
+    found_by: FoundBy
     reason: str
 
 
@@ -37,11 +46,44 @@ Change = Unchanged | Appended | Rewritten | Emptied
 class Finding:
     """One partition as the source has it now."""
 
-    values: tuple[str | None, ...]
+    key: PartitionKey
     change: Change
     tally: Tally
     inserted: int | None = None
     updated: int | None = None
+    checksummed: bool = True
+    """False if the tally is only a count."""
+
+    @property
+    def is_unchanged(self) -> bool:
+        return isinstance(self.change, Unchanged)
+
+
+@dataclass(frozen=True)
+class Impact:
+    """Changed members that a partition's facts use."""
+
+    reason: str
+    rows: int
+    """A fact counts once for each of its roles that changed."""
+    least: int = 0
+    """There are at least this many different facts."""
+    movable: bool = True
+    """False when the earlier members, or the very facts that were counted, are not to hand."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    """One measure group as its sources have it now."""
+
+    read: Reading | None
+    findings: Mapping[int, Finding]
+    impacts: Mapping[int, Impact] = field(default_factory=dict)
+    redefined: bool = False
+    """What is stored cannot stand beside what is built now."""
+    members_edited: bool = False
+    misplaced: bool = False
+    """Rows may have changed partition because members did, which no later run could see."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +91,7 @@ class Slice:
     """The rows of one partition that share some flags."""
 
     partition: int
-    values: tuple[str | None, ...]
+    key: PartitionKey
     tally: Tally
     first_inserted: int | None = None
     inserted: int | None = None
@@ -78,12 +120,12 @@ def story_span(before: Reading, now: Reading) -> str:
 
 
 def as_built(built: Partition) -> Finding:
-    return Finding(built.values, Unchanged(), built.tally, built.inserted, built.updated)
+    return Finding(built.key, Unchanged(), built.tally, built.inserted, built.updated)
 
 
-def listed(slices: Sequence[Slice], reason: str) -> Finding:
+def listed(slices: Sequence[Slice], reason: str, *, checksummed: bool = True) -> Finding:
     """A partition that is rebuilt whatever its rows are."""
-    return _finding(slices, Rewritten(reason))
+    return replace(_finding(slices, Rewritten(reason)), checksummed=checksummed)
 
 
 def from_log(built: Partition, net: Sequence[Slice], story: Story) -> Finding:
@@ -96,23 +138,23 @@ def from_log(built: Partition, net: Sequence[Slice], story: Story) -> Finding:
     elif len(gained) < len(net):
         change = Rewritten(_rewritten(built, net, story))
     elif gained:
-        change = Appended(total(gained), "log", _appended(built, gained, story))
+        change = Appended(total(gained), FoundBy.LOG, _appended(built, gained, story))
     inserted = highest(built.inserted, *(each.inserted for each in gained))
-    return Finding(built.values, change, now, inserted, highest(built.updated, *(each.updated for each in gained)))
+    return Finding(built.key, change, now, inserted, highest(built.updated, *(each.updated for each in gained)))
 
 
 def from_scan(built: Partition, slices: Sequence[Slice], net: Sequence[Slice], story: Story) -> Finding:
     """Judge by the partition's rows now. A split into old and new counts only if the old part has the stored tally."""
     if not slices:
-        return Finding(built.values, Emptied(), Tally())
+        return Finding(built.key, Emptied(), Tally())
     if total(slices) == built.tally:
         return _finding(slices, Unchanged("same row count and checksum"))
     by_id, by_file = [s for s in slices if s.new_id], [s for s in slices if s.new_file]
     by_log = [] if any(each.lost for each in net) else net
-    for found_by, new in (("batch ids", by_id), ("log", by_log), ("file times", by_file)):
+    for found_by, new in ((FoundBy.BATCH_IDS, by_id), (FoundBy.LOG, by_log), (FoundBy.FILE_TIMES, by_file)):
         if new and built.tally.plus(total(new)) == total(slices):
-            reason = _appended(built, new, story if found_by == "log" else Story())
-            return _finding(slices, Appended(total(new), found_by, reason))  # type: ignore[arg-type]
+            reason = _appended(built, new, story if found_by == FoundBy.LOG else Story())
+            return _finding(slices, Appended(total(new), found_by, reason))
     return _finding(slices, Rewritten(_rewritten(built, [each for each in slices if not each.new_id], story)))
 
 
@@ -122,7 +164,7 @@ def total(slices: Sequence[Slice]) -> Tally:
 
 def _finding(slices: Sequence[Slice], change: Change) -> Finding:
     inserted, updated = highest(*(s.inserted for s in slices)), highest(*(s.updated for s in slices))
-    return Finding(slices[0].values, change, total(slices), inserted, updated)
+    return Finding(slices[0].key, change, total(slices), inserted, updated)
 
 
 def _appended(built: Partition, new: Sequence[Slice], story: Story) -> str:

@@ -1,28 +1,20 @@
 """The least work that leaves one partition equal to a rebuild."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import assert_never
 
-from sparkcube.planning.changes import Appended, Emptied, Finding, Rewritten
+from sparkcube.model.layout import Layout, subtracts
+from sparkcube.planning.changes import Appended, Emptied, Finding, Impact, Observed, Rewritten, Unchanged
+from sparkcube.planning.request import Request
+from sparkcube.planning.tasks import Scope, Task
+from sparkcube.results.runs import Action, ProcessType
 from sparkcube.store.names import DETAIL, ERRORS, TALLY
 from sparkcube.store.state import Partition
 from sparkcube.words import some
 
-Action = Literal["skip", "add", "full", "update", "index", "drop", "clear"]
-
 # ProcessUpdate reads each moved fact twice, so past this share a rebuild of a large partition is cheaper.
 MOST_MOVED_SHARE = 0.3
 SMALL_PARTITION = 100_000
-
-
-@dataclass(frozen=True)
-class Impact:
-    """Changed members that a partition's facts use."""
-
-    reason: str
-    rows: int
-    movable: bool = True
-    """False when the earlier members are not to hand."""
 
 
 @dataclass(frozen=True)
@@ -34,71 +26,153 @@ class Wanted:
     detail: bool = False
     subtracts: bool = False
 
+    @classmethod
+    def of(cls, layout: Layout, name: str) -> "Wanted":
+        group, stored = layout.model.groups[name], layout.groups[name]
+        names = {id_: aggregation.name for id_, aggregation in stored.aggregations.items()}
+        return cls(names, group.keeps_detail, subtracts(group, stored))
+
     @property
     def data(self) -> frozenset[str]:
         return frozenset({TALLY, ERRORS, DETAIL} if self.detail else {TALLY, ERRORS})
 
 
 @dataclass(frozen=True)
-class Work:
-    """`keep` and `build` hold aggregation ids, TALLY, ERRORS and DETAIL. What is in neither is removed."""
+class Case:
+    """All that the decision for one partition depends on."""
 
-    action: Action
-    reason: str
-    rows: int = 0
-    keep: frozenset[str] = frozenset()
-    build: frozenset[str] = frozenset()
-    """Computed from all the partition's rows."""
-    appended: Appended | None = None
-    """Merged into what is kept."""
-    moves: bool = False
-    """Facts of changed members are moved between kept cells."""
+    group: str
+    built: Partition
+    observed: Observed
+    wanted: Wanted
+    request: Request
+    selected: bool = True
+    resumed: bool = False
+    """The same request was interrupted, and marked in the state what it had still to rebuild."""
+
+    @property
+    def found(self) -> Finding:
+        return self.observed.findings[self.built.id]
+
+    @property
+    def impact(self) -> Impact | None:
+        return self.observed.impacts.get(self.built.id)
+
+    def task(self, action: Action, reason: str) -> Task:
+        return Task(self.group, self.built, self.found, action, reason, self.observed.read, _scope(self))
 
 
-def decide(built: Partition, found: Finding, impact: Impact | None, wanted: Wanted, kind: str = "default") -> Work:
+def decide(case: Case) -> Task:
+    match case.request.type:
+        case ProcessType.CLEAR | ProcessType.CLEAR_INDEX:
+            return _clear(case)
+        case ProcessType.INDEX:
+            return _index(case)
+        case _:
+            return _make_current(case)
+
+
+def _make_current(case: Case) -> Task:
     """First match wins, as in the table of docs/processing.md."""
-    change = found.change
-    aggregations = frozenset(() if kind == "data" else wanted.aggregations)
-    kept = frozenset(built.aggregations) & frozenset(wanted.aggregations)
+    change, impact, type_ = case.found.change, case.impact, case.request.type
+    match change:
+        case Emptied(reason):
+            return case.task(Action.DROP, reason)
+        case Rewritten(reason):
+            return _full(case, reason)
+        case _ if type_ in (ProcessType.FULL, ProcessType.DATA) and case.selected and not case.resumed:
+            return _full(case, f"Process{type_.title()} was asked for")
+        case Unchanged() if impact and case.wanted.detail:
+            return _aggregate_again(case, impact.reason)
+        case _ if impact and not _can_move(case, impact):
+            return _full(case, impact.reason)
+        case Appended() | Unchanged():
+            return _keep_cells(case)
+        case _:
+            assert_never(change)
 
-    def full(reason: str) -> Work:
-        return Work("full", reason, found.tally.rows, build=wanted.data | aggregations)
 
-    if isinstance(change, Emptied):
-        return Work("drop", change.reason)
-    if isinstance(change, Rewritten):
-        return full(change.reason)
-    if kind in ("full", "data"):
-        return full(f"Process{kind.title()} was asked for")
+def _index(case: Case) -> Task:
+    """Works from the rows that the partition has counted, so it stays at their reading."""
+    built = case.built
+    if not built.read:
+        return Task(case.group, built, case.found, Action.SKIP, "it has no data layer to build from")
+    if case.impact or built.blocks:
+        task = _aggregate_again(case, case.impact.reason if case.impact else built.rebuild)
+    else:
+        task = _keep_cells(case)
+    return replace(task, read=built.read)
+
+
+def _clear(case: Case) -> Task:
+    built, type_ = case.built, case.request.type
+    kept = Task(case.group, built, case.found, Action.SKIP, "nothing to clear", built.read, keep=case.wanted.data)
+    if case.selected and type_ == ProcessType.CLEAR_INDEX and built.aggregations:
+        return replace(kept, action=Action.CLEAR, reason="its aggregations are dropped and its data is kept")
+    if case.selected and type_ == ProcessType.CLEAR and built.read:
+        return Task(case.group, built, case.found, Action.CLEAR, "back to unprocessed")
+    return kept
+
+
+def _full(case: Case, reason: str) -> Task:
+    data_only = case.request.lazy or case.request.type == ProcessType.DATA
+    build = case.wanted.data if data_only else case.wanted.data.union(case.wanted.aggregations)
+    return replace(case.task(Action.FULL, reason), rows=case.found.tally.rows, build=build)
+
+
+def _aggregate_again(case: Case, reason: str) -> Task:
+    """The rows that were counted stay, and all that members decide is computed anew."""
+    wanted = case.wanted
+    reason = f"{reason}; rebuilt from the {'stored detail' if wanted.detail else 'recorded facts'}"
+    keep, build = wanted.data - {ERRORS}, frozenset({*wanted.aggregations, ERRORS})
+    return replace(case.task(Action.INDEX, reason), rows=case.found.tally.rows, keep=keep, build=build)
+
+
+def _keep_cells(case: Case) -> Task:
+    """The stored cells stay. Moved facts and new rows are merged in, and missing aggregations are built."""
+    change, impact, wanted = case.found.change, case.impact, case.wanted
     appended = change if isinstance(change, Appended) else None
-    missing = frozenset() if kind in ("add", "lazy") else aggregations - kept
-    rows = found.tally.rows if missing else appended.tally.rows if appended else 0
-    work = Work("skip", change.reason, rows, wanted.data | kept, missing, appended)
+    kept = frozenset(case.built.aggregations).intersection(wanted.aggregations)
+    builds_missing = not case.request.lazy and case.request.type not in (ProcessType.ADD, ProcessType.DATA)
+    missing = frozenset(wanted.aggregations) - kept if builds_missing else frozenset()
     lacking = f"aggregations missing: {some((f'[{wanted.aggregations[id_]}]' for id_ in sorted(missing)), 2)}"
-    if impact and not appended and (wanted.detail or kind == "index"):
-        reason = f"{impact.reason}; rebuilt from the {'stored detail' if wanted.detail else 'recorded facts'}"
-        return Work("index", reason, found.tally.rows, wanted.data - {ERRORS}, aggregations | {ERRORS})
-    if impact and not (wanted.subtracts and impact.movable and _few(impact.rows, found.tally.rows)):
-        return full(impact.reason)
     if impact:
-        reason = impact.reason + (f"; {appended.reason}" if appended else "")
-        return replace(work, action="update", reason=reason, rows=rows + impact.rows, moves=True)
-    if appended:
-        return replace(work, action="add", reason=appended.reason + (f"; {lacking}" if missing else ""))
-    if missing:
-        return replace(work, action="index", reason=lacking)
-    if len(kept) < len(built.aggregations):
-        return replace(work, action="index", reason="aggregations left the model and are removed; no facts are read")
-    return work
+        action, reason = Action.UPDATE, f"{impact.reason}; {appended.reason}" if appended else impact.reason
+    elif appended:
+        action, reason = Action.ADD, f"{appended.reason}; {lacking}" if missing else appended.reason
+    elif missing:
+        action, reason = Action.INDEX, lacking
+    elif len(kept) < len(case.built.aggregations):
+        action, reason = Action.INDEX, "aggregations left the model and are removed; no facts are read"
+    else:
+        action, reason = Action.SKIP, change.reason
+    new_rows, moved_rows = appended.tally.rows if appended else 0, impact.rows if impact else 0
+    rows = moved_rows + (case.found.tally.rows if missing else new_rows)
+    task = case.task(action, reason)
+    return replace(task, rows=rows, keep=wanted.data | kept, build=missing, appended=appended, moved=impact)
 
 
-def decide_clear(built: Partition, wanted: Wanted, kind: str) -> Work:
-    if kind == "clear-index" and built.aggregations:
-        return Work("clear", "its aggregations are dropped and its data is kept", keep=wanted.data)
-    if kind == "clear" and built.read:
-        return Work("clear", "back to unprocessed")
-    return Work("skip", "nothing to clear", keep=wanted.data)
+def _can_move(case: Case, impact: Impact) -> bool:
+    rows = case.found.tally.rows
+    few = rows < SMALL_PARTITION or impact.rows < MOST_MOVED_SHARE * rows
+    return case.wanted.subtracts and impact.movable and few
 
 
-def _few(moved: int, rows: int) -> bool:
-    return rows < SMALL_PARTITION or moved < MOST_MOVED_SHARE * rows
+def _scope(case: Case) -> Scope:
+    if _is_tied(case):
+        return Scope.TIED if case.selected else Scope.TAKEN_IN
+    return Scope.ASKED if case.selected else Scope.LEFT_OUT
+
+
+def _is_tied(case: Case) -> bool:
+    """Whether its stored cells would be wrong beside the new model and members."""
+    observed, change = case.observed, case.found.change
+    if case.built.blocks:
+        return True
+    if not case.built.read:
+        return False
+    if observed.redefined or case.impact:
+        return True
+    if observed.members_edited and isinstance(change, Rewritten | Emptied):
+        return True  # rows that left may have used a changed member, and the source can no longer show it
+    return observed.misplaced and not isinstance(change, Unchanged)

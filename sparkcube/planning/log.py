@@ -42,6 +42,8 @@ class FileChanges:
     rewrites: list[str]
     """The commits that removed data, such as "DELETE at version 7"."""
     schema_touched: bool
+    more_files: int
+    """How many more files the table has by these entries. Delta's own count differs if a live file was added again."""
 
 
 def are_small(files: Collection[File]) -> bool:
@@ -50,18 +52,24 @@ def are_small(files: Collection[File]) -> bool:
 
 
 def file_changes(actions: Iterable[Mapping[str, Any]]) -> FileChanges:
-    """Each action has version, operation, schema, and for a data change: sign, path, values, size, records, masked."""
+    """Each action has version, operation and schema.
+
+    One for a file also has sign, path, changes_data, values, size, records and masked.
+    """
     net: Counter[str] = Counter()
     files: dict[str, File] = {}
     masked: set[str] = set()
     operations: dict[int, str] = {}
     removing: set[int] = set()
-    schema_touched = False
+    schema_touched, more_files = False, 0
     for action in actions:
         schema_touched |= bool(action["schema"])
         if action["operation"]:
             operations[action["version"]] = action["operation"]
-        if path := action["path"]:
+        path = action["path"]
+        if path:
+            more_files += action["sign"]
+        if path and action["changes_data"]:
             net[path] += action["sign"]
             if path not in files or action["sign"] > 0:
                 files[path] = File(path, action["values"], action["size"] or 0, action["records"])
@@ -76,4 +84,5 @@ def file_changes(actions: Iterable[Mapping[str, Any]]) -> FileChanges:
         masked=[files[path] for path in sorted(masked)],
         rewrites=[f"{operations.get(version, 'a commit')} at version {version}" for version in sorted(removing)],
         schema_touched=schema_touched,
+        more_files=more_files,
     )

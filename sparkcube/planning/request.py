@@ -1,16 +1,33 @@
 """What a run was asked to do."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict
+from enum import StrEnum
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 from sparkcube.errors import UsageError
 from sparkcube.model.cube import Model
+from sparkcube.results.runs import ProcessType
 from sparkcube.words import find, fingerprint, suggest, unknown_option
 
-PROCESS_TYPES = ("default", "full", "add", "data", "index", "clear-index", "clear", "structure")
-DIMENSION_TYPES = ("default", "full", "update", "add", "data", "index", "clear")
-_DIMENSION_TYPES_IN_A_RUN = ("default", "full", "update", "data", "add", "skip")
+T = TypeVar("T", bound=StrEnum)
+
+
+class DimensionType(StrEnum):
+    """What a run is asked to do to dimensions."""
+
+    DEFAULT = "default"
+    FULL = "full"
+    UPDATE = "update"
+    ADD = "add"
+    DATA = "data"
+    INDEX = "index"
+    CLEAR = "clear"
+    SKIP = "skip"
+
+
+DIMENSION_TYPES_ALONE = [each for each in DimensionType if each != DimensionType.SKIP]
+DIMENSION_TYPES_IN_A_RUN = [each for each in DimensionType if each not in (DimensionType.INDEX, DimensionType.CLEAR)]
 
 
 class RunOptions(TypedDict):
@@ -28,16 +45,23 @@ class RunOptions(TypedDict):
 
 @dataclass(frozen=True)
 class Request:
-    type: str = "default"
+    type: ProcessType = ProcessType.DEFAULT
     groups: tuple[str, ...] | None = None
     partitions: tuple[str, ...] | None = None
-    dimensions: str = "default"
+    dimensions: DimensionType = DimensionType.DEFAULT
     through_batch: int | None = None
     batch_size: int | str | None = None
     keep_going: bool = False
     publish_each_batch: bool = False
     lazy: bool = False
     allow_empty: bool = False
+    # A run adds the next three to its own request, as it learns.
+    due_dimensions: frozenset[str] = frozenset()
+    """Those to update even within their interval."""
+    rereads: int = 0
+    """How often it has found that a source was not as it had been."""
+    careful: bool = False
+    """Trust no log and pass over no file: scan the facts, and rebuild what differs."""
 
     @classmethod
     def asked(
@@ -52,10 +76,10 @@ class Request:
             raise UsageError(problem)
         groups = as_tuple(options.get("measure_groups"))
         return cls(
-            type=one_of(type, PROCESS_TYPES, "a cube"),
-            groups=groups and tuple(spelt(name, model.groups, "measure group") for name in groups),
+            type=one_of(type, ProcessType, "a cube"),
+            groups=None if groups is None else tuple(spelt(name, model.groups, "measure group") for name in groups),
             partitions=as_tuple(partitions),
-            dimensions=one_of(options.get("dimensions", "default"), _DIMENSION_TYPES_IN_A_RUN, "dimensions"),
+            dimensions=one_of(options.get("dimensions", "default"), DIMENSION_TYPES_IN_A_RUN, "dimensions"),
             through_batch=options.get("through_batch"),
             batch_size=batch_size,
             keep_going=options.get("keep_going", False),
@@ -68,7 +92,7 @@ class Request:
         size = self.batch_size
         if not (size is None or size == "all" or (isinstance(size, int) and size > 0)):
             raise UsageError(f"the batch size is a number of partitions, at least 1, or 'all'; not {size!r}.")
-        if self.type == "structure" and self.limited:
+        if self.type == ProcessType.STRUCTURE and self.limited:
             raise UsageError("the type 'structure' applies to the whole cube. Use 'clear' for a part of it.")
         if self.partitions == () or self.groups == ():
             raise UsageError("the list of partitions or measure groups is empty. Leave it out to process them all.")
@@ -78,21 +102,29 @@ class Request:
         return self.groups is not None or self.partitions is not None
 
     @property
+    def whole(self) -> bool:
+        """Whether it leaves every partition current."""
+        return self.type in (ProcessType.DEFAULT, ProcessType.FULL, ProcessType.ADD) and not self.limited
+
+    @property
     def reads_sources(self) -> bool:
-        return self.type not in ("clear", "clear-index")
+        return self.type not in (ProcessType.CLEAR, ProcessType.CLEAR_INDEX)
 
     @property
     def identity(self) -> str:
         """The same for a run and its repeat, which resumes it."""
         return fingerprint(self.type, self.groups, self.partitions, self.through_batch, self.lazy)
 
+    def dimension_type(self, name: str) -> DimensionType:
+        return DimensionType.UPDATE if name in self.due_dimensions else self.dimensions
 
-def one_of(text: str, known: Sequence[str], what: str) -> str:
+
+def one_of(text: str, known: Iterable[T], what: str) -> T:
     """Takes `ProcessClearIndex` and `clear_index` for `clear-index`."""
     spellings = {name.replace("-", ""): name for name in known}
     found = find(text.lower().removeprefix("process").replace("-", "").replace("_", ""), spellings)
     if not found:
-        raise UsageError(f"'{text}' is not a process type for {what}. Choose from: {', '.join(known)}.")
+        raise UsageError(f"'{text}' is not a process type for {what}. Choose from: {', '.join(spellings.values())}.")
     return spellings[found]
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -14,16 +14,18 @@ from sparkcube.compute.star import Members
 from sparkcube.errors import SparkCubeError, StoreError
 from sparkcube.lake.cube_table import Draft, Stored
 from sparkcube.lake.dimension_table import StoredDimension
-from sparkcube.lake.session import child_session, doing, explained, setting, side_by_side
-from sparkcube.lake.sources import Pinned, pin, secrets_of
+from sparkcube.lake.failures import explained
+from sparkcube.lake.session import child_session, doing, setting, side_by_side
+from sparkcube.lake.sources import Pinned, forget_listing, pin, secrets
 from sparkcube.lake.tables import Commit, Table, probe
 from sparkcube.model.cube import Model
 from sparkcube.model.dimensions import Dimension
 from sparkcube.model.layout import DimensionLayout, Layout
-from sparkcube.model.sources import Location, Source
+from sparkcube.model.sources import Inbox, Location, Source
 from sparkcube.modelfile.load import Loaded
 from sparkcube.results.runs import Event, Moment
-from sparkcube.store.places import dimension_in, in_store
+from sparkcube.store.places import Kind, dimension_in, in_store
+from sparkcube.store.state import CubeState
 
 log = logging.getLogger("sparkcube")
 
@@ -32,43 +34,45 @@ Progress = Callable[[Event], object]
 
 @dataclass
 class Memory:
-    """What a `Cube` keeps between operations. Each entry is checked against the table before it is used."""
+    """What a `Cube` keeps between operations. What can go out of date is checked before it is used."""
 
     commits: dict[Location, Commit] = field(default_factory=dict)
-    cubes: dict[str, Stored] = field(default_factory=dict)
+    cubes: dict[Kind, Stored] = field(default_factory=dict)
     dimensions: dict[str, StoredDimension] = field(default_factory=dict)
+    inboxes: dict[Inbox, Location] | None = None
     layout: tuple[Any, Layout] | None = None
     sizes: dict[tuple[str | None, str, str], dict[str, int]] = field(default_factory=dict)
     recorded_run: str = ""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Context:
     user: SparkSession
     loaded: Loaded
     memory: Memory
+    time_zone: str
+    session: Callable[[], SparkSession]
     progress: Progress | None = None
-    time_zone: str | None = None
-    """Of the stored cube, where that and not the model's counts."""
     timings: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, user: SparkSession, loaded: Loaded, memory: Memory, progress: Progress | None = None) -> "Context":
+        zone = loaded.model.time_zone
+        return cls(user, loaded, memory, zone, cache(partial(child_session, user, zone)), progress)
+
+    def in_zone(self, zone: str) -> "Context":
+        """For the stored cube, whose time zone counts until the next is published."""
+        if zone == self.time_zone:
+            return self
+        return replace(self, time_zone=zone, session=cache(partial(child_session, self.user, zone)))
 
     @property
     def model(self) -> Model:
         return self.loaded.model
 
-    @cached_property
+    @property
     def spark(self) -> SparkSession:
-        return child_session(self.user, self.time_zone or self.model.time_zone)
-
-    def members(self, dimension: Dimension, layout: DimensionLayout, frame: DataFrame, count: int) -> Members:
-        return Members(dimension, layout, frame, count if self._broadcasts else None)
-
-    @cached_property
-    def _broadcasts(self) -> bool:
-        return setting(self.user, "spark.sql.autoBroadcastJoinThreshold") != "-1"
-
-    def in_zone(self, time_zone: str) -> "Context":
-        return self if time_zone == (self.time_zone or self.model.time_zone) else replace(self, time_zone=time_zone)
+        return self.session()
 
     def table(self, location: Location) -> Table:
         return Table(self.spark, location, self.memory.commits)
@@ -87,18 +91,25 @@ class Context:
         pinned = dict(side_by_side(self.spark, one, set(firsts)))
         return [pinned[i] for i in firsts]
 
-    def stored(self, kind: str = "") -> Stored:
+    def afresh(self, pinned: Pinned) -> Pinned:
+        """A source with no versions as it is by now. One that has them stays as it was pinned."""
+        if pinned.versioned:
+            return pinned
+        forget_listing(self.user, pinned.table, pinned.source)
+        return self.pin(pinned.source)
+
+    def stored(self, kind: Kind = Kind.CUBE) -> Stored:
         with self.explained(StoreError, f"cannot read the store {self.model.store}"):
             table = self.table(in_store(self.model.store, self.model.name, kind))
-            return self.remember(Stored.open(table, self.memory.cubes.get(kind)), kind)
+            stored = self.memory.cubes[kind] = Stored.open(table, self.memory.cubes.get(kind))
+        return stored
 
     def draft(self) -> Draft:
-        cube, staging = side_by_side(self.spark, self.stored, ["", "staging"])
+        cube, staging = side_by_side(self.spark, self.stored, [Kind.CUBE, Kind.STAGING])
         return Draft(cube, staging)
 
-    def remember(self, stored: Stored, kind: str = "") -> Stored:
-        self.memory.cubes[kind] = stored
-        return stored
+    def remember(self, draft: Draft) -> None:
+        self.memory.cubes |= {Kind.CUBE: draft.cube, Kind.STAGING: draft.staging}
 
     def dimension(self, table: str) -> StoredDimension:
         return self.dimensions([table])[table]
@@ -116,14 +127,26 @@ class Context:
         self.memory.dimensions |= stored
         return stored
 
-    def tell(self, kind: str, message: str, done: int = 0, total: int = 0) -> None:
+    def members(self, dimension: Dimension, layout: DimensionLayout, frame: DataFrame, count: int) -> Members:
+        return Members(dimension, layout, frame, count if self._broadcasts else None)
+
+    def recorded_members(self, state: CubeState, name: str) -> Members | None:
+        """The generation of a dimension that a cube was built from, if it is still stored."""
+        generation, layout = state.dimensions[name], state.layout
+        stored = self.dimension(generation.table)
+        if not stored.state.holds(generation):
+            return None
+        frame = stored.members(generation.number)
+        return self.members(layout.model.dimensions[name], layout.dimensions[name], frame, stored.state.members)
+
+    def tell(self, moment: Moment, message: str, done: int = 0, total: int = 0) -> None:
         log.info("%s: %s", self.model.name, message)
         if self.progress:
-            self.progress(Event(Moment(kind), message, done, total))
+            self.progress(Event(moment, message, done, total))
 
     @contextmanager
     def explained(self, kind: type[SparkCubeError], what: str, advice: str = "") -> Iterator[None]:
-        with explained(kind, what, secrets_of(self.model), advice):
+        with explained(kind, what, secrets(self.model.sources), advice):
             yield
 
     @contextmanager
@@ -135,3 +158,7 @@ class Context:
                 yield
         finally:
             self.timings[name] = round(self.timings.get(name, 0) + time.monotonic() - start, 3)
+
+    @cached_property
+    def _broadcasts(self) -> bool:
+        return setting(self.user, "spark.sql.autoBroadcastJoinThreshold") != "-1"

@@ -6,15 +6,15 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from sparkcube.errors import ProcessError, SparkCubeError, UsageError
+from sparkcube.errors import ProcessError, RefusedStoreError, SparkCubeError, UsageError
 from sparkcube.lake import history
 from sparkcube.lake.cube_table import Draft
+from sparkcube.planning.key_errors import key_error_totals
 from sparkcube.planning.request import Request
-from sparkcube.planning.schedule import Task
-from sparkcube.processing.building import key_errors
+from sparkcube.planning.tasks import Task
 from sparkcube.processing.context import Context, log
-from sparkcube.processing.pipeline import Prepared
-from sparkcube.results.runs import Outcome, ProcessType, Run, Step
+from sparkcube.processing.prepared import Prepared
+from sparkcube.results.runs import Action, Outcome, Run, Step
 
 STEPS_IN_STATE = 200
 
@@ -25,9 +25,8 @@ Key = tuple[str, str]
 class Recorder:
     def __init__(self, context: Context, request: Request) -> None:
         self.context, self._clock = context, time.monotonic()
-        whole = request.type in ("default", "full", "add") and not request.limited
         self.run = Run(
-            context.model.name, uuid.uuid4().hex[:16], datetime.now(UTC), type=ProcessType(request.type), whole=whole
+            context.model.name, uuid.uuid4().hex[:16], datetime.now(UTC), type=request.type, whole=request.whole
         )
         self._steps: list[Step] = []
         self._done: dict[Key, Step] = {}
@@ -42,13 +41,13 @@ class Recorder:
         if not draft.continues:
             self._done = dict(self._landed)
         earlier = {step.dimension: step for step in self.run.dimensions}
-        dimensions = [earlier.get(s.dimension, s) if s.action == "skip" else s for s in plan.dimensions]
+        dimensions = [earlier.get(s.dimension, s) if s.action == Action.SKIP else s for s in plan.dimensions]
         self.run = replace(self.run, dimensions=dimensions, versions=self.run.versions | plan.versions)
         self._inherited += [r for r in draft.runs if r["id"] not in (self.run.id, self.context.memory.recorded_run)]
 
     def finished(self, batch: Sequence[Task]) -> None:
         for step in self._steps_of(_keys(batch)):
-            if not (step.action == "index" and _key(step) in self._done):
+            if not (step.action == Action.INDEX and _key(step) in self._done):
                 self._done[_key(step)] = step
 
     def failed(self, batch: Sequence[Task], error: Exception) -> None:
@@ -57,21 +56,23 @@ class Recorder:
     def published(self, prepared: Prepared, draft: Draft) -> None:
         self._landed = dict(self._done)
         duplicates = {name: each.state.duplicates for name, each in prepared.dimensions.items()}
-        totals = key_errors.totals(draft.cube.built, duplicates)
+        totals = key_error_totals(draft.cube.built, duplicates)
         self.run = replace(self.run, key_errors=totals, generation=draft.cube.head.generation)
 
     def carried(self, batch: Sequence[Task]) -> dict[str, object]:
         """What `history` shows of this run if it is killed after this batch."""
         steps = self._steps_of(_keys(batch) | self._done.keys())
-        return replace(self._so_far("interrupted"), steps=steps[:STEPS_IN_STATE]).as_dict()
+        return replace(self._so_far(Outcome.INTERRUPTED), steps=steps[:STEPS_IN_STATE]).as_dict()
 
     def close(self, error: BaseException | None = None) -> Run:
         """Add the run to the history, and return it."""
-        self.run = run = self._so_far("failed" if error else "succeeded")
+        self.run = run = self._so_far(Outcome.FAILED if error else Outcome.SUCCEEDED)
         if error:
             message = str(error) if isinstance(error, SparkCubeError) else f"stopped by {type(error).__name__}"
             self.run = run = replace(run, error=message, refused=isinstance(error, UsageError))
-        context, record = self.context, replace(run, steps=[s for s in run.steps if s.action != "skip"]).as_dict()
+        if isinstance(error, RefusedStoreError):
+            return run
+        context, record = self.context, replace(run, steps=[s for s in run.steps if s.action != Action.SKIP]).as_dict()
         try:
             with context.explained(ProcessError, "the run could not be added to the history"):
                 history.append(history.history_table(context.spark, context.model), [*self._inherited, record])
@@ -87,19 +88,19 @@ class Recorder:
     def _steps_of(self, keys: Container[Key]) -> list[Step]:
         return [step for step in self._steps if _key(step) in keys]
 
-    def _so_far(self, status: str) -> Run:
+    def _so_far(self, status: Outcome) -> Run:
         def outcome(step: Step) -> Step:
             key = _key(step)
-            undone = step.action != "skip" and (key not in self._done or key in self._failed)
+            undone = step.action != Action.SKIP and (key not in self._done or key in self._failed)
             return replace(step, error=self._failed.get(key, "not reached")) if undone else self._done.get(key, step)
 
         listed = set(map(_key, self._steps))
         steps = [*map(outcome, self._steps), *(step for key, step in self._done.items() if key not in listed)]
         return replace(
             self.run,
-            status=Outcome(status),
+            status=status,
             steps=steps,
-            skipped=sum(step.action == "skip" for step in steps),
+            skipped=sum(step.action == Action.SKIP for step in steps),
             seconds=round(time.monotonic() - self._clock, 3),
             timings=dict(self.context.timings),
         )

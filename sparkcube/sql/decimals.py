@@ -7,8 +7,8 @@ from sqlglot import exp
 
 from sparkcube.sql.expressions import parse
 from sparkcube.sql.quoting import quote
+from sparkcube.sql.signals import Signal
 
-TOO_LARGE = "a value is too large for whole-number arithmetic"
 OPERATORS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%"}
 
 _INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "bigint": 20}
@@ -74,5 +74,5 @@ def _column(sql: str, type_: str) -> tuple[str, Digits] | None:
     precision, scale = digits(type_)
     value = f"CAST({sql} AS DOUBLE) * 1e{scale}"
     if precision > _DOUBLE_DIGITS:
-        value = f"IF(abs({value}) >= 1e{_DOUBLE_DIGITS}, raise_error('{TOO_LARGE}'), {value})"
+        value = f"IF(abs({value}) >= 1e{_DOUBLE_DIGITS}, {Signal.TOO_LARGE.sql}, {value})"
     return f"CAST(rint({value}) AS BIGINT)", (precision, scale)

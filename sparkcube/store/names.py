@@ -2,11 +2,15 @@
 
 from sparkcube.words import fingerprint
 
-FORMAT_VERSION = 1
-
 STATE, CELLS, DISTINCT, DETAIL, ERRORS = "state", "cells", "distinct", "detail", "errors"
 TALLY = "tally"
 """With DETAIL and ERRORS, what `_aggregation` holds in rows that belong to no aggregation."""
+
+STATE_COLUMNS = frozenset({"_layer", "_generation", "_token", "_state"})
+"""They mark a table as a cube, a staging table or a stored dimension."""
+HISTORY_COLUMNS = frozenset({"id", "started", "status", "record"})
+PUSH_BATCH, PUSH_WRITER, PUSH_ORDER = "_push_batch", "_push_writer", "_push_order"
+PUSH_COLUMNS = frozenset({PUSH_BATCH, PUSH_WRITER, PUSH_ORDER})
 
 FOLDER_COLUMNS = ("_layer", "_group", "_folder")
 

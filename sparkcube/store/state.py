@@ -1,19 +1,11 @@
-"""What a stored cube and a stored dimension remember, and how it is written down."""
+"""What a stored cube and a stored dimension remember. schema.py says how it is written down."""
 
-import json
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter
-
-from sparkcube.errors import StoreError
 from sparkcube.model.layout import Layout
-from sparkcube.store.names import FORMAT_VERSION, TALLY, group_id
+from sparkcube.store.keys import PartitionKey
 from sparkcube.words import fingerprint
-
-T = TypeVar("T")
 
 
 class Tally(NamedTuple):
@@ -34,15 +26,22 @@ class Reading:
     table_id: str = ""
     version: int | None = None
     committed_ms: int = 0
+    """Tells this commit from another with the same number, as a table put back from a backup can have."""
     ceiling: int | None = None
     """Rows with a higher InsertedBatchId are left out."""
+    files: int | None = field(default=None, compare=False)
+    """How many data files the table had, which the log since then must account for."""
+
+
+class KeyErrorKind(NamedTuple):
+    role: str
+    kind: str
 
 
 @dataclass(frozen=True)
 class Partition:
     id: int
-    label: str
-    values: tuple[str | None, ...]
+    key: PartitionKey
     folder: int = 0
     read: Reading | None = None
     """None while unprocessed."""
@@ -50,14 +49,18 @@ class Partition:
     inserted: int | None = None
     updated: int | None = None
     aggregations: tuple[str, ...] = ()
-    errors: dict[str, int] = field(default_factory=dict)
-    """Rows with a key error, by "kind role"."""
+    errors: dict[KeyErrorKind, int] = field(default_factory=dict)
+    """Rows with a key error."""
     behind: bool = False
     """A run saw work for it, and left that for later."""
     rebuild: str = ""
     """Why it must be rebuilt whatever its source says."""
     blocks: bool = False
     """Its cells are of an older model or older members, so this state must not be published."""
+
+    @property
+    def label(self) -> str:
+        return self.key.label
 
     @property
     def watermark(self) -> int | None:
@@ -110,6 +113,8 @@ class CubeState:
     counted: dict[str, int] = field(default_factory=dict, compare=False)
     """The rows and key errors that it has read, so that its limits hold when it is resumed."""
     staged: Staged | None = field(default=None, compare=False)
+    lacking: tuple[str, ...] = ()
+    """Its writer features that this sparkcube does not have."""
 
     @property
     def blocked(self) -> bool:
@@ -145,6 +150,10 @@ class DimensionState:
     processed_ms: int = 0
     cubes: tuple[str, ...] = ()
     """Those that use it, whose generations `vacuum` must keep."""
+    accepted: dict[str, int] = field(default_factory=dict)
+    """By `cube.dimension`: the last generation whose rigid attributes that cube has accepted."""
+    lacking: tuple[str, ...] = ()
+    """Its writer features that this sparkcube does not have."""
 
     @property
     def processed(self) -> bool:
@@ -154,67 +163,5 @@ class DimensionState:
         return self.tokens.get(generation.number) == generation.token
 
 
-adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
-"""What converts a dataclass to and from JSON."""
-
-
 def highest(*ids: int | None) -> int | None:
     return max((each for each in ids if each is not None), default=None)
-
-
-_SHARED = ("read", "aggregations")
-
-
-def encode(state: CubeState | DimensionState) -> str:
-    data = adapter(type(state)).dump_python(state, mode="json")
-    # Thousands of partitions have the same reading and aggregations, so each is written once.
-    shared: dict[str, int] = {}
-    for partition in _partitions(data):
-        for key in _SHARED:
-            partition[key] = shared.setdefault(json.dumps(partition[key]), len(shared))
-    if isinstance(state, CubeState):
-        data["shared"] = [json.loads(text) for text in shared]
-        # For SQL views and other outside readers, which cannot work this out.
-        model = state.layout.model
-        data["ready"] = {group_id(g): dict.fromkeys(state.complete(g), True) for g in model.groups}
-        data["meanings"] = {fingerprint(n): state.meaning(n) for n in (*model.measures, *model.calculations)}
-    return json.dumps({"format_version": FORMAT_VERSION} | data, separators=(",", ":"))
-
-
-def decode(kind: type[T], document: str, where: object) -> T:
-    data = json.loads(document)
-    if data["format_version"] > FORMAT_VERSION:
-        raise StoreError(
-            f"{where} is stored in format {data['format_version']}, and this sparkcube reads formats up to "
-            f"{FORMAT_VERSION}. Upgrade sparkcube; the table is untouched."
-        )
-    for partition in _partitions(data):
-        for key in _SHARED:
-            partition[key] = data["shared"][partition[key]]
-    state: T = adapter(kind).validate_python(data)
-    return state
-
-
-def with_counts(state: CubeState, rows: Iterable[Mapping[str, Any]]) -> CubeState:
-    """Add what the committing job counted. It is stored beside the state, as it was not known before the write."""
-    groups = {name: replace(group, partitions=dict(group.partitions)) for name, group in state.groups.items()}
-    by_id = {group_id(name): group.partitions for name, group in groups.items()}
-    for row in rows:
-        partitions = by_id[row["_group"]]
-        old = partitions[row["_partition"]]
-        if row["_aggregation"] == TALLY:
-            partitions[old.id] = replace(
-                old,
-                tally=old.tally.plus(Tally(row["_rows"], row["_high"], row["_low"])),
-                inserted=highest(old.inserted, row["_inserted"]),
-                updated=highest(old.updated, row["_updated"]),
-            )
-        else:
-            key = f"{row['_kind']} {row['_role']}"
-            errors = old.errors | {key: old.errors.get(key, 0) + row["_rows"]}
-            partitions[old.id] = replace(old, errors={k: n for k, n in errors.items() if n})
-    return replace(state, groups=groups)
-
-
-def _partitions(data: dict[str, Any]) -> list[dict[str, Any]]:
-    return [partition for group in data.get("groups", {}).values() for partition in group["partitions"].values()]

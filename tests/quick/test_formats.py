@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import sparkcube
-from sparkcube.store.names import FORMAT_VERSION
+from sparkcube.store.schema import FORMAT_VERSION
 from tests.formats import KINDS, archives
 
 

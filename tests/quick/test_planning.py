@@ -1,71 +1,27 @@
 """The rules of planning, without Spark."""
 
-from dataclasses import replace
-
 import pytest
 
 from sparkcube import UsageError
-from sparkcube.model.fields import Field
 from sparkcube.planning import design, labels
-from sparkcube.planning.changes import (
-    Appended,
-    Emptied,
-    Finding,
-    Rewritten,
-    Slice,
-    Story,
-    Unchanged,
-    from_log,
-    from_scan,
-)
-from sparkcube.planning.decide import Impact, Wanted, Work, decide
+from sparkcube.planning.changes import Appended, Emptied, Rewritten, Slice, Story, Unchanged, from_log, from_scan
 from sparkcube.planning.log import file_changes
 from sparkcube.planning.parents import choose_parents
-from sparkcube.planning.request import PROCESS_TYPES, Request, one_of
-from sparkcube.planning.schedule import Task, batches
+from sparkcube.planning.request import Request, one_of
+from sparkcube.results.runs import ProcessType
+from sparkcube.store.keys import KeyPart, PartitionKey
 from sparkcube.store.state import Partition, Reading, Tally
 
-BUILT = Partition(
-    1, "2026-01", ("2026-01-01",), read=Reading("t", 3), tally=Tally(10, 7, 7), inserted=5, aggregations=("a",)
-)
-NEW_ROWS = Appended(Tally(2), "log", "two rows")
-WANTED, MORE = Wanted({"a": "first"}), Wanted({"a": "first", "b": "second"})
-MOVED = Impact("a member moved", 3)
+
+def key(value, type_="date", level=""):
+    return PartitionKey((KeyPart("a_1", type_, level),), (value,))
 
 
-@pytest.mark.parametrize(
-    ("change", "impact", "wanted", "kind", "action", "rows"),
-    [
-        (Emptied(), MOVED, WANTED, "full", "drop", 0),
-        (Rewritten("deleted"), None, WANTED, "default", "full", 12),
-        (Unchanged(), None, WANTED, "default", "skip", 0),
-        (Unchanged(), None, WANTED, "full", "full", 12),
-        (NEW_ROWS, None, WANTED, "default", "add", 2),
-        (NEW_ROWS, None, MORE, "default", "add", 12),
-        (NEW_ROWS, None, MORE, "add", "add", 2),
-        (Unchanged(), None, MORE, "default", "index", 12),
-        (Unchanged(), None, Wanted({}), "default", "index", 0),
-        (Unchanged(), MOVED, WANTED, "default", "full", 12),
-        (NEW_ROWS, MOVED, replace(WANTED, subtracts=True), "default", "update", 5),
-        (Unchanged(), replace(MOVED, movable=False), replace(WANTED, subtracts=True), "default", "full", 12),
-        (Unchanged(), MOVED, replace(WANTED, detail=True), "default", "index", 12),
-        (NEW_ROWS, MOVED, replace(WANTED, detail=True), "default", "full", 12),
-    ],
-)
-def test_the_decision_table(change, impact, wanted, kind, action, rows):
-    work = decide(BUILT, Finding(BUILT.values, change, Tally(12)), impact, wanted, kind)
-
-    assert (work.action, work.rows) == (action, rows)
-
-
-def test_moving_most_of_a_large_partition_rebuilds_it():
-    found, wanted = Finding((), Unchanged(), Tally(10**6)), replace(WANTED, subtracts=True)
-
-    assert [decide(BUILT, found, Impact("", n), wanted).action for n in (1000, 500_000)] == ["update", "full"]
+BUILT = Partition(1, key("2026-01-01", level="month"), read=Reading("t", 3), tally=Tally(10, 7, 7), inserted=5)
 
 
 def piece(*tally, **flags):
-    return Slice(1, BUILT.values, Tally(*tally), **flags)
+    return Slice(1, BUILT.key, Tally(*tally), **flags)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +56,7 @@ def test_files_that_came_and_went_cancel_and_deletion_vectors_are_set_apart():
             "schema": None,
             "sign": sign,
             "path": path,
+            "changes_data": True,
             "values": {},
             "size": 1,
             "records": 1,
@@ -122,13 +79,7 @@ def test_files_that_came_and_went_cancel_and_deletion_vectors_are_set_apart():
         ["old"],
         ["dv"],
     ]
-
-
-@pytest.mark.parametrize(("size", "expected"), [(None, [2, 1, 1]), (3, [3, 1]), (1, [1, 1, 1, 1]), ("all", [4])])
-def test_batches_follow_the_amount_of_data_unless_told(size, expected):
-    tasks = [Task("g", BUILT, None, Work("full", "", rows * 10**6), None) for rows in (40, 50, 300, 1)]
-
-    assert [len(batch) for batch in batches(tasks, size)] == expected
+    assert changes.more_files == 0
 
 
 @pytest.mark.parametrize(
@@ -142,20 +93,36 @@ def test_batches_follow_the_amount_of_data_unless_told(size, expected):
     ],
 )
 def test_labels(level, value, label):
-    assert labels.label([Field("", "day", level)], [value]) == label
+    assert key(value, level=level).label == label
 
 
 def test_partitions_are_picked_by_name_and_by_range():
-    days = ["2026-02-28", "2026-03-01", "2026-03-31", "2026-04-01"]
+    days = [key(day) for day in ("2026-02-28", "2026-03-01", "2026-03-31", "2026-04-01")]
+    codes = [key(code, "string") for code in ("2", "9", "10", "100", "web")]
+    numbers = [key(number, "decimal(4,2)") for number in ("-10.00", "-2.00", "0.25", "0.50", "3.00", None)]
 
     assert labels.select(["2026-03..2026-03"], days) == {"2026-03-01", "2026-03-31"}
-    assert labels.select(["9..11", "WEB"], ["2", "9", "10", "100", "web"]) == {"9", "10", "web"}
+    assert labels.select(["9..11", "WEB"], codes) == {"9", "10", "web"}
+    assert labels.select(["-5..0.3"], numbers) == {"-2.00", "0.25"}
     with pytest.raises(UsageError, match=r"no partition '2026-3-01'\. Did you mean '2026-03-01'"):
         labels.select(["2026-3-01"], days)
 
 
+@pytest.mark.parametrize(
+    ("type_", "values"),
+    [
+        ("int", ["-10", "-2", "0", "9", "10", None]),
+        ("decimal(9,8)", ["-1.50000000", "1E-8", "0.25000000", "0.50000000"]),
+        ("date", ["-0001-12-31", "0999-01-01", "2026-02-01", "2026-10-01", "+10000-01-01", None]),
+        ("string", ["", "a2", "a10", "b", None]),
+    ],
+)
+def test_partitions_are_ordered_by_their_typed_values(type_, values):
+    assert sorted(reversed(values), key=lambda value: key(value, type_).order) == values
+
+
 def test_requests_are_checked():
-    assert one_of("ProcessClearIndex", PROCESS_TYPES, "a cube") == "clear-index"
+    assert one_of("ProcessClearIndex", ProcessType, "a cube") == "clear-index"
     for wrong in ({"batch_size": 0}, {"partitions": ()}, {"type": "structure", "partitions": ("a",)}):
         with pytest.raises(UsageError):
             Request(**wrong)

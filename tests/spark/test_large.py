@@ -10,7 +10,6 @@ from sparkcube.compute import frames, rollup, star
 from sparkcube.compute.members import key_counts
 from sparkcube.lake.tables import Table, probe
 from sparkcube.model.sources import Location
-from sparkcube.processing import facts
 from sparkcube.processing.building import batch as build
 from tests.shop import FEB, JAN, MAR, actions, order, rows
 
@@ -67,7 +66,7 @@ def test_whole_numbers_codes_parents_and_picked_members(shop, monkeypatch, aggre
 
 @pytest.mark.parametrize("few", [0, 10_000], ids=["through shuffles", "through the driver"])
 def test_edited_members_move_their_facts(shop, monkeypatch, few):
-    for module in (frames, facts):
+    for module in (frames,):
         monkeypatch.setattr(module, "FEW_ROWS", few)
     monkeypatch.setattr(star, "MANY_MEMBERS", 0)
     # Keys on both sides of zero and of a word of 64, which the check for repeats packs them in.

@@ -22,9 +22,9 @@ from sparkcube.querying.answer import answer, warn
 from sparkcube.querying.question import Many, Options, Question, as_query_error
 from sparkcube.querying.relations import FactRows, Relation, StoredRows
 from sparkcube.results.explanation import Explanation
+from sparkcube.store.documents import read_cube, read_dimension
 from sparkcube.store.names import CELLS, group_id
 from sparkcube.store.places import dimension_in
-from sparkcube.store.state import CubeState, DimensionState, decode, with_counts
 
 # A measure group with up to this many cells stays in memory until the cube's next commit.
 KEPT_CELLS = 1_000_000
@@ -88,7 +88,7 @@ class _Version:
 
     def __init__(self, path: str, options: Mapping[str, str] | None, snapshot: Snapshot) -> None:
         self.path, self.options, self.snapshot = path, options, snapshot
-        self.state = with_counts(decode(CubeState, snapshot.document, path), snapshot.counts)
+        self.state = read_cube(snapshot.state, path)
         layout = self.state.layout
         self._types = layout.stored_columns()
         self._types |= {d.columns[name]: type_ for d in layout.dimensions.values() for name, type_ in d.types.items()}
@@ -146,7 +146,7 @@ class _Version:
         generation = self.state.dimensions[relation.dimension]
         path = dimension_in(Location(self.path.rpartition("/")[0], True), generation.table).name
         snapshot = latest(path, self.options)
-        if not decode(DimensionState, snapshot.document, path).holds(generation):
+        if not read_dimension(snapshot.state, path).holds(generation):
             raise StoreError(
                 f"the members of {relation.dimension} that the cube was built from are no longer stored. Process it."
             )

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow
 import pyarrow.compute
@@ -11,7 +10,8 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from sparkcube.errors import StoreError
-from sparkcube.store.names import STATE
+from sparkcube.store.documents import StateLayer
+from sparkcube.store.names import STATE, STATE_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,7 @@ class Snapshot:
 
     mark: tuple[str, int]
     files: pyarrow.dataset.Dataset
-    document: str
-    counts: list[dict[str, Any]]
-    """The other rows of the state layer."""
+    state: StateLayer
 
     def rows(self, **equal: str) -> pyarrow.dataset.Dataset:
         rows = self.files
@@ -40,7 +38,7 @@ def latest(path: str, options: Mapping[str, str] | None, known: Snapshot | None 
         if known and known.mark == mark:
             return known
         files = table.to_pyarrow_dataset()
-        if not {"_layer", "_token", "_state"} <= set(files.schema.names):
+        if not set(files.schema.names) >= STATE_COLUMNS:
             raise StoreError(f"{path} is a Delta table, but not a cube.")
         columns = [name for name in files.schema.names if name.startswith("_")]
         rows = files.to_table(columns, filter=pyarrow.compute.field("_layer") == STATE).to_pylist()
@@ -50,7 +48,7 @@ def latest(path: str, options: Mapping[str, str] | None, known: Snapshot | None 
         ) from None
     except (DeltaError, OSError) as error:
         raise StoreError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
-    document = next((row["_state"] for row in rows if row["_token"]), "")
-    if not document:
+    state = StateLayer.of(rows)
+    if not state.document:
         raise StoreError(f"the cube at {path} has no state. Process it.")
-    return Snapshot(mark, files, document, [row for row in rows if not row["_token"]])
+    return Snapshot(mark, files, state)

@@ -1,6 +1,7 @@
 """Answers questions in Spark, from one version of the cube."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -8,7 +9,7 @@ from pyspark.sql import DataFrame
 
 from sparkcube.compute.frames import named
 from sparkcube.compute.star import Members, Star
-from sparkcube.compute.tally import slices
+from sparkcube.compute.tally import tallies
 from sparkcube.errors import QueryError, SourceError, StoreError
 from sparkcube.lake.cube_table import Draft, Stored
 from sparkcube.lake.sources import identified
@@ -17,13 +18,13 @@ from sparkcube.model.names import reaches
 from sparkcube.planning.request import spelt
 from sparkcube.processing.context import Context
 from sparkcube.processing.facts import Facts, by_reading
-from sparkcube.processing.observing.members import recorded_members
 from sparkcube.querying.answer import answer, warn
 from sparkcube.querying.question import Question, Resolver, all_of, as_query_error, column_name
 from sparkcube.querying.relations import FactRows, Relation, StoredRows
 from sparkcube.querying.routing import gaps
 from sparkcube.results.explanation import Explanation
 from sparkcube.sql.quoting import quote
+from sparkcube.sql.working import PARTITION
 from sparkcube.store.names import CELLS
 from sparkcube.store.state import Partition, Tally
 from sparkcube.words import some
@@ -64,7 +65,7 @@ class Answers:
         warn(gaps(self.state, [name]))
         with self.context.explained(QueryError, "Spark cannot answer this"):
             rows = self.counted_facts(name, fields, whole_rows=True).where(all_of(conditions))
-            own = {c: quote(c) for c in rows.columns if not c.startswith("@") and c != "_partition"}
+            own = {c: quote(c) for c in rows.columns if not c.startswith("@") and c != PARTITION}
             return rows.selectExpr(*named(own | {column_name(field): field.sql for field in shown}))
 
     def sizes(self, group: str, layer: str) -> dict[str, int]:
@@ -79,7 +80,7 @@ class Answers:
         return self._run(sql, relations).collect()
 
     def members(self, name: str) -> Members:
-        members = recorded_members(self.context, self.state, name)
+        members = self.context.recorded_members(self.state, name)
         if members is None:
             raise StoreError(
                 f"the members of {name} that the cube was built from are no longer stored. Process the cube."
@@ -97,25 +98,29 @@ class Answers:
 
     def counted_facts(self, name: str, fields: Collection[Field], *, whole_rows: bool = False) -> DataFrame:
         """The facts that the cube counted, and no newer ones."""
-        facts, partitions = self.facts(name), self.state.groups[name].partitions.values()
+        facts, partitions = (
+            replace(self.facts(name), whole_rows=whole_rows),
+            self.state.groups[name].partitions.values(),
+        )
         star, built = facts.star, [p for p in partitions if p.read]
         discarded, needed = star.discarded
-        facts.whole_rows = whole_rows
         if not built:
             return star.rows(star.narrow(facts.pinned().frame.where("false")), fields)
         if not star.group.keeps_detail:
-            self.require_unmoved(facts, [p for p in built if p.read and p.read.version is None])
+            self.require_unmoved(facts, built)
         rows = facts.counted_rows(Draft(self.stored, self.stored), built, [*fields, *needed])
         return rows.where(f"NOT ({discarded})")
 
     def require_unmoved(self, facts: Facts, partitions: Collection[Partition]) -> None:
-        """A source with no versions is only of use while it still has the rows that were counted."""
+        """Facts that no version pins are only of use while they still are the rows that were counted."""
         for reading, cohort in by_reading(partitions).items():
-            now = {s.partition: s.tally for s in slices(facts.star, facts.star.rows(facts.at(reading), only=cohort))}
+            if facts.is_pinned(reading):
+                continue
+            now = tallies(facts.star, facts.star.rows(facts.at(reading), only=cohort))
             if moved := [p.label for p in cohort if now.get(p.id, Tally()) != p.tally]:
                 raise SourceError(
                     f"this needs the facts of {facts.star.name} as they were processed, but {some(moved)} changed "
-                    "since, and the source keeps no versions. Process the cube first."
+                    "since, and the source does not keep that version. Process the cube first."
                 )
 
     def _run(self, sql: str, relations: dict[str, Relation]) -> DataFrame:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 
-from sparkcube.lake.session import cause
+from sparkcube.lake.failures import cause
 from sparkcube.model.fields import Expr
 from sparkcube.model.hidden import Hidden, Purpose, visible_name
 from sparkcube.model.layout import is_numeric
 from sparkcube.modelfile.document import Document, Place
+from sparkcube.sql.lengths import char_length, declared_type, is_padded
 from sparkcube.words import closest, find, suggest
 
 NOT_PLAIN = "this gives {}, which cannot be stored as a member or a value. Cast it to text, a number or a date."
@@ -37,6 +38,14 @@ def types_of(
         singly = (types_of(document, frame, {key: item}, aggregate=aggregate) for key, item in items.items())
         return {key: type_ for found in singly for key, type_ in found.items()}
     return {key: field.dataType.simpleString() for key, field in zip(items, fields, strict=False)}
+
+
+def padded_items(frame: DataFrame, items: Mapping[str, Item]) -> set[str]:
+    """Those, of items that have a type, which are a CHAR column as it stands."""
+    if not items or not any(is_padded(declared_type(field.metadata)) for field in frame.schema):
+        return set()
+    fields = frame.selectExpr(*(f"{item.sql} AS c{i}" for i, item in enumerate(items.values()))).schema
+    return {key for key, field in zip(items, fields, strict=True) if char_length(declared_type(field.metadata))}
 
 
 def has_columns(document: Document, place: Place, expr: Expr, tables: Mapping[str, DataFrame], owner: str) -> bool:

@@ -1,4 +1,4 @@
-"""Checks a model against its real tables, and gives it their types."""
+"""Checks measure groups against their real tables, and gives them their types."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -8,18 +8,17 @@ from pyspark.sql import DataFrame
 from sparkcube.compute.frames import named
 from sparkcube.model.calculations import Formulas
 from sparkcube.model.cube import Model
+from sparkcube.model.dimensions import Role
 from sparkcube.model.fields import Expr, Field
 from sparkcube.model.groups import Measure, MeasureGroup
-from sparkcube.model.hidden import VALID_FROM
+from sparkcube.model.hidden import KNOWN, VALID_FROM
 from sparkcube.model.layout import (
     DATE_TYPES,
     INTEGER_TYPES,
     DimensionLayout,
     GroupLayout,
-    Layout,
     is_numeric,
     is_plain,
-    lay_out_dimension,
     lay_out_group,
     link_key,
     measure_key,
@@ -35,48 +34,43 @@ from sparkcube.processing.binding.analysis import (
     Item,
     attribute_place,
     has_columns,
+    padded_items,
     require,
     require_comparable,
     types_of,
 )
-from sparkcube.processing.binding.dimensions import dimension_types
+from sparkcube.processing.binding.dimensions import MemberTypes
+from sparkcube.sql.lengths import declared_type, is_padded
+from sparkcube.sql.working import OURS
 
-Tables = Mapping[str, DataFrame]
 _UNFIT = ("float", "double", "binary", "timestamp", "timestamp_ntz")
 
 
-def bind(loaded: Loaded, facts: Tables, members: Mapping[str, Tables]) -> Layout:
-    """Raises a `ModelError` with every problem, those found at loading too. A table that is absent goes unchecked."""
-    document, model = loaded.document.copy(), loaded.model
-    member_types = {name: dimension_types(document, model.dimensions[name], t) for name, t in members.items()}
-    binders = {name: _GroupBinder(document, loaded, model.groups[name], f, member_types) for name, f in facts.items()}
-    model = replace(model, groups={name: binder.bind() for name, binder in binders.items()})
-    _check_across_groups(document, model, binders)
-    document.raise_problems()
-    dimensions = {n: lay_out_dimension(model.dimensions[n], t, model.time_zone) for n, t in member_types.items()}
-    return Layout(model, dimensions, {name: binder.lay_out(model, dimensions) for name, binder in binders.items()})
-
-
-class _GroupBinder:
+class GroupBinder:
     def __init__(
         self,
         document: Document,
         loaded: Loaded,
         group: MeasureGroup,
         facts: DataFrame,
-        member_types: Mapping[str, Mapping[str, str]],
+        member_types: Mapping[str, MemberTypes],
     ) -> None:
         self.document, self.loaded, self.group, self.facts = document, loaded, group, facts
         self.place = ("measure_groups", group.name)
         self.names = Names.of_group(loaded.model.dimensions, group)
         self.types: dict[str, str] = {}
+        self.padded: set[str] = set()
+        """The fields and link keys that are a CHAR."""
         for role in group.roles.values():
-            for attribute, type_ in member_types.get(role.dimension, {}).items():
+            members = member_types.get(role.dimension, MemberTypes())
+            for attribute, type_ in members.types.items():
                 self.types |= with_levels(Field(role.name, attribute), type_)
+            self.padded |= {Field(role.name, attribute).alias for attribute in members.padded}
         # Typed NULLs stand in for the joins.
         self.frame = facts.selectExpr("*", *named({alias: f"CAST(NULL AS {t})" for alias, t in self.types.items()}))
 
     def bind(self) -> MeasureGroup:
+        self._require_free_names()
         self._rows()
         self._aggregates()
         for place, group, field in self.loaded.dated:
@@ -85,12 +79,36 @@ class _GroupBinder:
         for field in self.names.keyed(self.group.partition_by):
             message = "a {} makes a partition of nearly every value. Use a date level, text or a whole number."
             self._require((*self.place, "partition_by"), field.alias, lambda type_: type_ not in _UNFIT, message)
-        return replace(self.group, measures={n: self._timed(n, m) for n, m in self.group.measures.items()})
+        measures = {name: self._timed(name, measure) for name, measure in self.group.measures.items()}
+        roles = {name: replace(role, padded=self._padded_parts(role)) for name, role in self.group.roles.items()}
+        return replace(self.group, measures=measures, roles=roles)
 
     def lay_out(self, model: Model, dimensions: Mapping[str, DimensionLayout]) -> GroupLayout:
-        columns = {field.name.lower(): field.dataType.simpleString() for field in self.facts.schema}
+        columns = {}
+        for field in self.facts.schema:
+            declared = declared_type(field.metadata)
+            columns[field.name.lower()] = declared if is_padded(declared) else field.dataType.simpleString()
         source_types = {name: columns[name] for name in self.group.columns}
         return lay_out_group(model, model.groups[self.group.name], dimensions, source_types, self.types)
+
+    def _require_free_names(self) -> None:
+        """A column that the model reads must not be taken for one that a run adds beside it."""
+        added = {alias.lower() for alias in self.types}
+        for name, attribute in self.group.attributes.items():
+            if attribute.expr.sql.lower() != Field("", name).sql.lower():
+                added.add(Field("", name).alias.lower())
+        for column in self.group.columns:
+            if column.startswith(OURS) or column in added:
+                message = f"sparkcube needs the column name '{column}' for itself. Rename the column in a view."
+                self.document.report((*self.place, "source"), message)
+
+    def _padded_parts(self, role: Role) -> tuple[int, ...]:
+        parts = []
+        for i, (key, to) in enumerate(zip(role.key, role.to, strict=True)):
+            ours = key.fields[0].alias if role.via else link_key(role.name, i)
+            if {ours, to.alias} <= self.padded:
+                parts.append(i)
+        return tuple(parts)
 
     def _sound(self, place: Place, expr: Expr) -> bool:
         known = all(field.alias in self.types for field in expr.fields)
@@ -108,6 +126,7 @@ class _GroupBinder:
             exprs |= {link_key(name, i): ((*place, "dimensions", name), expr) for i, expr in enumerate(role.inputs)}
         items = {key: Item(here, expr.sql) for key, (here, expr) in exprs.items() if self._sound(here, expr)}
         self.types |= types_of(self.document, self.frame, items)
+        self.padded |= padded_items(self.frame, {key: item for key, item in items.items() if key in self.types})
         for name in group.attributes:
             if self._require(exprs["@" + name][0], "@" + name, is_plain, NOT_PLAIN):
                 self.types |= with_levels(Field("", name), self.types["@" + name])
@@ -158,6 +177,8 @@ class _GroupBinder:
             self._require(place, measure_key(name), is_numeric, "an average over time needs a number, not {}.")
         if not time.attribute:
             own = [Field(time.role, a) for a in visible(self.names.roles[time.role].attributes)]
+            if Field(time.role, KNOWN).alias not in self.types:
+                return measure  # its table is not there to tell
             dates = [field for field in own if self.types.get(field.alias) in DATE_TYPES]
             if len(dates) != 1:
                 self.document.report(place, f"{time.role} has {len(dates)} date attributes. Name one in 'time'.")
@@ -174,7 +195,7 @@ class _GroupBinder:
         return replace(measure, time=time._replace(level="day") if is_timestamp else time)
 
 
-def _check_across_groups(document: Document, model: Model, binders: Mapping[str, _GroupBinder]) -> None:
+def _check_across_groups(document: Document, model: Model, binders: Mapping[str, GroupBinder]) -> None:
     first: dict[str, tuple[str, str]] = {}
     for name, binder in binders.items():
         for attribute in binder.group.attributes:

@@ -6,19 +6,23 @@ from functools import cached_property
 
 from pyspark.sql import DataFrame
 
+from sparkcube.compute.detail import as_detail
 from sparkcube.compute.frames import per_partition, union, with_columns
+from sparkcube.compute.guard import expectations
 from sparkcube.compute.rollup import Rollup
 from sparkcube.compute.sample import Sample
-from sparkcube.compute.tally import awaited
 from sparkcube.lake.cube_table import Draft, in_files
 from sparkcube.model.fields import Field
 from sparkcube.model.layout import Aggregation
+from sparkcube.planning.decide import Wanted
+from sparkcube.planning.folders import FOLDER_ROWS
 from sparkcube.planning.parents import choose_parents, maximal
-from sparkcube.planning.schedule import FOLDER_ROWS, Task, wanted_by
-from sparkcube.processing.building.reads import Job, Jobs
-from sparkcube.processing.facts import Facts
+from sparkcube.planning.tasks import Task
+from sparkcube.processing.building.reads import Read, reads_of
+from sparkcube.processing.observing.group import Observation
+from sparkcube.shortcuts import Shortcut
 from sparkcube.sql.quoting import is_in, literal
-from sparkcube.store.names import CELLS, COLUMNS, DETAIL, DISTINCT, ERRORS, STATE, TALLY, group_id
+from sparkcube.store.names import CELLS, COLUMNS, DETAIL, DISTINCT, ERRORS, STATE, group_id
 from sparkcube.store.state import CubeState
 
 # Below this, the job that samples the facts costs more than a poor choice of parents.
@@ -30,36 +34,33 @@ VALUES_PER_FILE = 2_000_000
 
 
 class GroupBatch:
-    def __init__(
-        self, facts: Facts, draft: Draft, state: CubeState, tasks: Sequence[Task], whole_numbers: bool
-    ) -> None:
-        self.facts, self.star, self.draft, self.tasks = facts, facts.star, draft, tasks
+    def __init__(self, observation: Observation, draft: Draft, state: CubeState, tasks: Sequence[Task]) -> None:
+        self.star, self.draft, self.tasks = observation.facts.star, draft, tasks
         numbers, partitions = {task.built.folder for task in tasks}, state.groups[self.star.name].partitions
         self.sharing = [p for p in partitions.values() if p.folder in numbers]
         """The partitions in the folders that are replaced."""
-        self.many = sum(task.work.rows for task in tasks) >= MANY_ROWS
-        self.rollup = Rollup(self.star, whole_numbers=whole_numbers and self.many)
-        self.jobs = Jobs(facts, draft, partitions, tasks).all()
+        self.is_large = sum(task.rows for task in tasks) >= MANY_ROWS
+        self.rollup = Rollup(self.star)
+        self.reads = reads_of(observation, draft, tasks)
 
-    def parts(self) -> list[DataFrame]:
+    def parts(self, *, whole_numbers: bool) -> list[DataFrame]:
         """New rows and the rows that stay, for every folder that the tasks replace."""
-        rollup, stored = self.rollup, self.rollup.stored
+        rollup, stored = Rollup(self.star, whole_numbers=whole_numbers and self.is_large), self.rollup.stored
         cells, detail = self._kept_cells(), self._kept_detail()
         distinct = rollup.aggregations(stored.aggregations, DISTINCT)
         values = {each: self._kept([DISTINCT], [each.id], rollup.columns_of(each)) for each in distinct}
-        for job in self.jobs:
-            parents = self._parents(job)
-            codes = rollup.codes(parents, job.count)
-            rows = job.rows([*rollup.fields(job.targets), *codes])
-            if (new := rollup.cells(rows, job.targets, parents, codes, job.sign)) is not None:
-                cells.append(new)
-            for aggregation in rollup.aggregations(job.targets, DISTINCT):
+        reads = {str(number): read for number, read in enumerate(self.reads)}
+        for name, read in reads.items():
+            parents = self._parents(read)
+            codes = rollup.codes(parents, read.count)
+            rows = read.rows([*rollup.fields(read.targets), *codes])
+            cells.append(rollup.cells(rows, read.targets, parents, codes, read.sign, check=name))
+            for aggregation in rollup.aggregations(read.targets, DISTINCT):
                 values[aggregation].append(rollup.values(rows, aggregation))
-            if DETAIL in job.targets:
-                detail.append(rollup.detail(job.rows(())))
-        rebuilt = [task.built.id for task in self.tasks if TALLY in task.work.build]
-        if rebuilt and not self.facts.pinned().versioned:
-            cells.append(awaited(cells[0].sparkSession, rebuilt))
+            if DETAIL in read.targets:
+                detail.append(as_detail(stored, read.rows(())))
+        if reads:
+            cells.append(expectations(cells[0].sparkSession, {name: read.expected for name, read in reads.items()}))
         return [
             *([self._merged(union(cells))] if cells else []),
             *(in_files(self._placed(rows)) for rows in detail),
@@ -70,11 +71,13 @@ class GroupBatch:
         """One task writes a small folder, so with few new rows it may as well merge it, and spare a shuffle."""
         facts = {p.id: p.tally.rows for p in self.sharing} | {t.built.id: t.found.tally.rows for t in self.tasks}
         small = len({p.folder for p in self.sharing}) == 1 and sum(facts.values()) <= FOLDER_ROWS
-        merged = self.rollup.merged(cells.coalesce(1) if small and not self.many else cells)
-        return in_files(self._placed(merged), one_small_folder=small)
+        if small and not self.is_large:
+            Shortcut.ONE_TASK_MERGE.take()
+            cells = cells.coalesce(1)
+        return in_files(self._placed(self.rollup.merged(cells)), one_small_folder=small)
 
     def _placed(self, rows: DataFrame) -> DataFrame:
-        rows = per_partition(rows, ["_number"], {p.id: [p.folder] for p in self.sharing})
+        rows = per_partition(rows, "_partition", ["_number"], {p.id: [p.folder] for p in self.sharing})
         folder = f"CAST(IF(_layer = '{STATE}', NULL, _number) AS INT) AS _folder"
         return rows.selectExpr("*", f"'{group_id(self.star.name)}' AS _group", folder).drop("_number")
 
@@ -86,13 +89,16 @@ class GroupBatch:
         rows = self._placed(values).drop(*constants).selectExpr("*", file).repartition("_folder", "_file")
         return with_columns(rows.distinct().drop("_file"), {name: literal(text) for name, text in constants.items()})
 
-    def _parents(self, job: Job) -> list[frozenset[Field]]:
-        sets = maximal(frozenset(each.fields) for each in self.rollup.aggregations(job.targets, CELLS))
+    def _parents(self, read: Read) -> list[frozenset[Field]]:
+        sets = maximal(frozenset(each.fields) for each in self.rollup.aggregations(read.targets, CELLS))
         everything = frozenset[Field]().union(*sets)
-        if len(sets) < 2 or job.count < SAMPLE_ABOVE_ROWS:
+        if len(sets) < 2 or read.count < SAMPLE_ABOVE_ROWS:
             return [everything]
-        sample = Sample(job.rows(everything).limit(SAMPLE_ROWS), everything)
-        return choose_parents(sets, sample.cells, sample.rows)
+        sample = Sample(read.rows(everything).limit(SAMPLE_ROWS), everything)
+        parents = choose_parents(sets, sample.cells, sample.rows)
+        if len(parents) > 1:
+            Shortcut.SEVERAL_PARENTS.take()
+        return parents
 
     def _kept_cells(self) -> list[DataFrame]:
         rollup, stored = self.rollup, self.rollup.stored
@@ -120,8 +126,8 @@ class GroupBatch:
     @cached_property
     def _keeping(self) -> dict[frozenset[str], list[int]]:
         """Partitions, by what each keeps. A task's neighbour keeps all that the model still wants."""
-        wanted = wanted_by(self.star.layout, self.star.name)
-        of_tasks, keeping = {task.built.id: task.work.keep for task in self.tasks}, defaultdict(list)
+        wanted = Wanted.of(self.star.layout, self.star.name)
+        of_tasks, keeping = {task.built.id: task.keep for task in self.tasks}, defaultdict(list)
         for p in (p for p in self.sharing if p.read):
             keeping[of_tasks.get(p.id, wanted.data.union(wanted.aggregations.keys() & p.aggregations))].append(p.id)
         return keeping

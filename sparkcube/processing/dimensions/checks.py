@@ -7,11 +7,12 @@ from pyspark.sql import DataFrame
 from sparkcube.compute import members as compute
 from sparkcube.compute.star import Members, target
 from sparkcube.errors import ProcessError
-from sparkcube.model.dimensions import Dimension, Role
+from sparkcube.model.dimensions import Role
 from sparkcube.model.fields import Field
 from sparkcube.model.hidden import VALID_FROM, Purpose, serving
-from sparkcube.model.layout import DimensionLayout
 from sparkcube.model.names import visible
+from sparkcube.processing.dimensions.tables import DimensionTables
+from sparkcube.sql.signals import Signal
 from sparkcube.words import counted, some
 
 
@@ -23,35 +24,36 @@ class Checked:
     duplicates: int
 
 
-def checked_members(dimension: Dimension, layout: DimensionLayout, rows: DataFrame, *, pinned: bool) -> Checked:
+def checked_members(tables: DimensionTables, rows: DataFrame) -> Checked:
     """Apply the rule for duplicate keys. Rows that differ only in columns that the model does not read are one."""
-    keys, rule = compute.identity_of(dimension, layout), dimension.duplicate_key
+    dimension, keys, rule = tables.dimension, tables.identity, tables.dimension.duplicate_key
     members, repeated = compute.key_counts(rows, keys).collect()[0]
     frame, duplicates = rows.selectExpr("*", "1 AS _copies"), 0
-    if repeated or not pinned:
+    if repeated or not tables.versioned:
         frame = compute.one_per_key(rows, keys)
         conflicts = frame.where("_copies > 1")
         duplicates = conflicts.count() if repeated else 0
         if not rule.allows(duplicates, members):
             named = _keys(conflicts.selectExpr(f"{compute.key_text(keys)} AS key"))
-            joins = " A repeated key in a joined table has this effect too." if dimension.joins else ""
             raise ProcessError(
                 f"the dimension {dimension.name} has {counted(duplicates, 'duplicate key')} with different rows: "
-                f"{named}.{joins} Mend the source, or set errors.duplicate_key. The cube is unchanged."
+                f"{named}.{_repeated_in_joins(tables)} Mend the source, or set errors.duplicate_key. "
+                "The cube is unchanged."
             )
         if not rule.allows(1, members):
-            frame = frame.where("IF(_copies = 1, true, raise_error('a duplicate key appeared while reading'))")
+            frame = frame.where(f"IF(_copies = 1, true, {Signal.COUNTS_DIFFER.sql})")
     return Checked(frame, members, duplicates)
 
 
-def require_consistent(dimension: Dimension, layout: DimensionLayout, frame: DataFrame) -> None:
+def require_consistent(tables: DimensionTables, frame: DataFrame) -> None:
     """Periods of one key do not overlap, and an attribute's key settles its value."""
+    dimension, layout = tables.dimension, tables.layout
     if dimension.is_dated and (named := _keys(compute.overlapping(frame, dimension, layout))):
         raise ProcessError(
             f"in the dimension {dimension.name}, the periods of these keys overlap: {named}. A fact would count "
             "twice. A period runs from valid_from up to, but not including, valid_to."
         )
-    identity = set(compute.identity_of(dimension, layout))
+    identity = set(tables.identity)
     for name in visible(dimension.attributes):
         keys = [layout.columns[key] for key in serving(name, layout.columns, Purpose.KEY)]
         # Over the periods of a type 2 dimension a member may well be renamed.
@@ -75,6 +77,15 @@ def require_unique_link(group: str, role: Role, members: Members) -> None:
             f"{group} links {role.name} by {some(f.name for f in role.to)}, but these values have several members: "
             f"{named}. Name the finest attribute that they settle with 'grain', or link by the key."
         )
+
+
+def _repeated_in_joins(tables: DimensionTables) -> str:
+    """A key that a joined table repeats makes duplicates of every member that it is joined to."""
+    sentences = ""
+    for name, join in tables.dimension.joins.items():
+        if named := _keys(compute.repeated_in_join(tables.dimension, tables.frames, name)):
+            sentences += f" Its joined table {name}, {join.source.location}, repeats these keys: {named}."
+    return sentences
 
 
 def _keys(frame: DataFrame) -> str:

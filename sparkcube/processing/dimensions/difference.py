@@ -1,6 +1,6 @@
 """How the members in a dimension's source differ from the stored ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 
 from sparkcube.compute import members as compute
 from sparkcube.compute.frames import if_few
+from sparkcube.shortcuts import Shortcut
 
 
 @dataclass(frozen=True)
@@ -20,27 +21,16 @@ class Difference:
     deleted: int
     repeated: int
     """Keys with several new rows, for which the other counts mean nothing."""
-    moved: dict[str, str]
-    """A member's key, for each rigid attribute that changed."""
 
     @classmethod
-    def of(cls, old: DataFrame, new: DataFrame, identity: Sequence[str], rigid: Mapping[str, str]) -> "Difference":
-        """`rigid` has the column of each attribute that must not change."""
-        differing = compute.differences(old, new, identity, list(rigid.values()))
-        few = if_few(differing)
-        added, edited, deleted, repeated, *examples = (
-            (few or differing)
-            .selectExpr(
-                "count_if(_old = 0)",
-                "count_if(_old > 0 AND _new > 0)",
-                "count_if(_new = 0)",
-                "count_if(_new > 1)",
-                *(f"min({compute.key_text(identity)}) FILTER (WHERE _moved{i})" for i in range(len(rigid))),
-            )
-            .collect()[0]
-        )
-        moved = {name: key for name, key in zip(rigid, examples, strict=True) if key is not None}
-        return cls(identity, few and F.broadcast(few.select(*identity)), added, edited, deleted, repeated, moved)
+    def of(cls, old: DataFrame, new: DataFrame, identity: Sequence[str]) -> "Difference":
+        differing = compute.differences(old, new, identity)
+        few, keys = if_few(differing), None
+        if few is not None:
+            Shortcut.FEW_MEMBERS.take()
+            differing, keys = few, F.broadcast(few.select(*identity))
+        kinds = ("_old = 0", "_old > 0 AND _new > 0", "_new = 0", "_new > 1")
+        return cls(identity, keys, *differing.selectExpr(*(f"count_if({kind})" for kind in kinds)).collect()[0])
 
     def applied(self, versions: DataFrame, new: DataFrame, number: int) -> DataFrame:
         """All versions once `new` is generation `number`. Knowing the few keys spares a shuffle of every member."""

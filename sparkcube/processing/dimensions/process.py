@@ -1,31 +1,31 @@
-"""Processes one dimension: from its pinned tables to a generation of members."""
+"""Processes dimensions: from their pinned tables to a stored generation of members."""
 
 import time
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-
-from sparkcube.compute import members as compute
+from sparkcube.compute.checksum import tally_of
 from sparkcube.compute.star import Members
 from sparkcube.errors import ProcessError
 from sparkcube.lake.dimension_table import StoredDimension
-from sparkcube.lake.evidence import only_appended
+from sparkcube.lake.failures import SPARK_ERRORS, codes, is_gone
 from sparkcube.lake.fence import Outrun
-from sparkcube.lake.sources import Pinned, identified
-from sparkcube.model.dimensions import Dimension
+from sparkcube.lake.session import side_by_side
 from sparkcube.model.layout import DimensionLayout
+from sparkcube.planning.request import DimensionType, Request
 from sparkcube.processing.context import Context
-from sparkcube.processing.dimensions.checks import Checked, checked_members, require_consistent
-from sparkcube.processing.dimensions.difference import Difference
-from sparkcube.results.runs import Action, DimensionStep
-from sparkcube.store.state import DimensionState, Generation, Reading
-from sparkcube.words import counted
+from sparkcube.processing.dimensions import updates
+from sparkcube.processing.dimensions.rigid import with_rigid_accepted
+from sparkcube.processing.dimensions.second_look import NoneLost, Unchanged
+from sparkcube.processing.dimensions.tables import DimensionTables
+from sparkcube.processing.dimensions.updates import Update
+from sparkcube.processing.pinning import MemberPins
+from sparkcube.processing.retries import MOST_REREADS, SourceMoved, kept_changing
+from sparkcube.results.runs import Action, DimensionStep, Moment
+from sparkcube.sql.signals import Signal
+from sparkcube.store.state import CubeState, DimensionState, Generation
 
-ATTEMPTS = 10
-SNAPSHOT_ATTEMPTS = 5
+MOST_LOSSES = 10
 
 
 @dataclass(frozen=True)
@@ -35,170 +35,111 @@ class Processed:
     state: DimensionState
     """In a plan, the state that a run would store."""
     step: DimensionStep
-    resting: bool = False
-    """Skipped for its interval, although its source may have moved on."""
 
     @property
     def generation(self) -> Generation:
         return Generation(self.members.layout.table, self.state.number, self.state.tokens[self.state.number])
 
 
-@dataclass
-class DimensionRun:
+def process_dimensions(
+    context: Context,
+    request: Request,
+    cube: CubeState | None,
+    layouts: Mapping[str, DimensionLayout],
+    pins: MemberPins,
+    *,
+    write: bool,
+) -> dict[str, Processed]:
+    """Without `write`, nothing is stored."""
+    with context.explained(ProcessError, "cannot read the stored dimensions"):
+        stored = context.dimensions([layouts[name].table for name in pins])
+
+    def process(name: str) -> tuple[str, Processed]:
+        tables = DimensionTables(context.model.dimensions[name], layouts[name], pins[name])
+        run = _DimensionRun(context, cube, request.dimension_type(name), request.allow_empty, write)
+        with context.explained(ProcessError, f"cannot process the dimension {name}"):
+            return name, run.process(tables, stored[layouts[name].table])
+
+    return dict(side_by_side(context.spark, process, pins))
+
+
+@dataclass(frozen=True)
+class _DimensionRun:
     context: Context
-    dimension: Dimension
-    layout: DimensionLayout
-    pins: Mapping[str, Pinned]
+    cube: CubeState | None
+    type: DimensionType
+    allow_empty: bool
     write: bool
-    allow_empty: bool = False
 
-    def process(self, stored: StoredDimension, kind: str) -> Processed:
-        """`kind` is a dimension's process type, or "skip". A rival's commit is no failure: look again."""
-        with self.context.explained(ProcessError, f"cannot process the dimension {self.dimension.name}"):
-            for _ in range(ATTEMPTS):
-                try:
-                    return self._attempt(stored, kind)
-                except Outrun:
-                    stored = self.context.dimension(self.layout.table)
-        raise ProcessError(f"other runs keep changing the dimension {self.dimension.name}. Try again later.")
+    def process(self, tables: DimensionTables, stored: StoredDimension) -> Processed:
+        """Neither a rival's commit nor a source that moves is a failure: look again."""
+        run, name, rereads, before = self, tables.dimension.name, 0, stored
+        for _ in range(MOST_LOSSES):
+            try:
+                return run._attempt(tables, stored, NoneLost(before) if rereads == MOST_REREADS else None)
+            except Outrun:
+                pass
+            except (SourceMoved, *SPARK_ERRORS) as error:
+                if not isinstance(error, SourceMoved) and (tables.versioned or not _means_moved(error)):
+                    raise
+                if rereads == MOST_REREADS:
+                    raise kept_changing(f"the dimension {name}") from None
+                self.context.tell(Moment.RETRY, f"the source of {name} changed under the run; reading it again")
+                tables, rereads = tables.afresh(self.context), rereads + 1
+                if run.type not in (DimensionType.FULL, DimensionType.ADD):
+                    run = replace(run, type=DimensionType.UPDATE)
+            stored = self.context.dimension(tables.layout.table)
+        raise ProcessError(f"other runs keep changing the dimension {name}. Try again later.")
 
-    def _attempt(self, stored: StoredDimension, kind: str) -> Processed:
-        state = stored.state
-        if kind == "clear":
-            cleared = DimensionState(number=state.number + 1, cubes=state.cubes)
-            empty = compute.opened(self._flat().selectExpr("*", "1 AS _copies").where("false"), cleared.number)
-            return self._finish(stored, cleared, "clear", "back to unprocessed", empty)
-        if state.processed and kind not in ("full", "data"):
-            self._identify(state)
-            if self._versioned and self._readings == state.read and (kind == "add" or not state.edits_wait):
-                return self._finish(stored, state, "skip", "no change")
-            if kind in ("skip", "index"):
-                return self._finish(stored, state, "skip", "left as it is, as asked")
-            if kind == "default" and time.time() * 1000 - state.processed_ms < self.dimension.interval_minutes * 60_000:
-                return replace(self._finish(stored, state, "skip", "processed within its interval"), resting=True)
-        self._settle(state)
-        if not state.processed:
-            return self._first(stored)
-        return self._add(stored) if kind == "add" else self._update(stored, kind)
+    def _attempt(self, tables: DimensionTables, stored: StoredDimension, last_resort: NoneLost | None) -> Processed:
+        context, name = self.context, tables.dimension.name
+        update, stillness = self._without_reading(tables.identified(stored.state), stored.state), None
+        if update is None:
+            tables = tables.settled(context).identified(stored.state)
+            if self.write and not tables.versioned:
+                stillness = last_resort or Unchanged(tally_of(tables.flat()))
+            update = self._from_source(tables, stored)
+        if stillness and update.members is not None and not stillness.holds(context, tables, update.members):
+            raise SourceMoved([name])
+        update = with_rigid_accepted(context, self.cube, tables, stored, update, self.type)
 
-    def _first(self, stored: StoredDimension) -> Processed:
-        new = self._checked(self._flat())
-        require_consistent(self.dimension, self.layout, new.frame)
-        following = self._following(stored.state, new.members, new.duplicates)
-        reason = f"never processed; {counted(new.members, 'member')}"
-        return self._finish(stored, following, "full", reason, compute.opened(new.frame, following.number), new.frame)
-
-    def _update(self, stored: StoredDimension, kind: str) -> Processed:
-        state, name = stored.state, self.dimension.name
-        new, found = self._compared(stored, kind)
-        require_consistent(self.dimension, self.layout, new.frame)
-        if state.members and not new.members and not self.allow_empty:
-            raise ProcessError(
-                f"the source of the dimension {name} has no rows, where it had {state.members:,}. The cube is "
-                "unchanged. If that is intended, pass --allow-empty, or allow_empty=True."
-            )
-        for attribute, key in found.moved.items():
-            raise ProcessError(
-                f"{name}.{attribute} is rigid, but it changed for the member {key}. Mend the source, or accept "
-                "the change by processing the dimension with the type 'full'. The cube is unchanged."
-            )
-        if not (found.added or found.edited or found.deleted):
-            same = replace(state, read=self._readings, edits_wait=False)
-            return self._finish(stored, same, "full" if kind == "full" else "skip", "no change in what the model reads")
-        following = self._following(state, new.members, new.duplicates)
-        versions = found.applied(stored.versions(), new.frame, following.number)
-        reason = f"{found.added:,} added, {found.edited:,} edited, {found.deleted:,} deleted"
-        return self._finish(stored, following, "full" if kind == "full" else "update", reason, versions, new.frame)
-
-    def _compared(self, stored: StoredDimension, kind: str) -> tuple[Checked, Difference]:
-        """The source's members, and how they differ from the stored ones."""
-        state, rows, old = stored.state, self._flat(), stored.members(stored.state.number)
-        keys = compute.identity_of(self.dimension, self.layout)
-        rigid = {n: self.layout.columns[n] for n, a in self.dimension.attributes.items() if a.rigid and kind != "full"}
-        if self._versioned and not state.duplicates:
-            # The comparison also shows repeated keys, and with none the members need no check of their own.
-            single = rows.selectExpr("*", "1 AS _copies")
-            found = Difference.of(old, single, keys, rigid)
-            if not found.repeated:
-                return Checked(single, state.members + found.added - found.deleted, 0), found
-        new = self._checked(rows)
-        return new, Difference.of(old, new.frame, keys, rigid)
-
-    def _add(self, stored: StoredDimension) -> Processed:
-        state, current = stored.state, stored.members(stored.state.number)
-        appended = only_appended(self.pins[""], state.read.get(""))
-        rows = self._flat(appended)
-        key = self.layout.columns[self.dimension.key[0]]
-        if appended is None and self.dimension.rising_key:
-            highest = current.selectExpr(f"max({key})").collect()[0][0]
-            rows = rows if highest is None else rows.where(F.col(key) > F.lit(highest))
-        keys = compute.identity_of(self.dimension, self.layout)
-        new = self._checked(compute.with_keys(rows, current.select(*keys), "left_anti"))
-        everyone = current.unionByName(new.frame)
-        if new.members:
-            require_consistent(self.dimension, self.layout, everyone)
-        outer_same = all(p.versioned and p.reading == state.read.get(name) for name, p in self.pins.items() if name)
-        waits = state.edits_wait or appended is None or not outer_same or rows.count() > new.members
-        if not new.members:
-            return self._finish(stored, replace(state, read=self._readings, edits_wait=waits), "skip", "no new members")
-        following = self._following(state, state.members + new.members, state.duplicates + new.duplicates)
-        reason = f"{new.members:,} added" + ("; any edits wait for an update" if waits else "")
-        versions = compute.opened(new.frame, following.number)
-        return self._finish(stored, replace(following, edits_wait=waits), "add", reason, versions, everyone)
-
-    @property
-    def _versioned(self) -> bool:
-        return all(pinned.versioned for pinned in self.pins.values())
-
-    @property
-    def _readings(self) -> dict[str, Reading]:
-        return {name: pinned.reading for name, pinned in self.pins.items()}
-
-    def _identify(self, state: DimensionState) -> None:
-        self.pins = {name: identified(pinned, state.read.get(name)) for name, pinned in self.pins.items()}
-
-    def _settle(self, state: DimensionState) -> None:
-        """Pin until no table moves between two rounds, so that the versions all stood at one moment.
-
-        If they keep moving, the last round stands; its order still puts outer tables no earlier than the key table.
-        """
-        for _ in range(SNAPSHOT_ATTEMPTS):
-            again = self.context.pins([pinned.source for pinned in self.pins.values()])
-            if [p.reading.version for p in again] == [p.reading.version for p in self.pins.values()]:
-                break
-            self.pins = {name: self.context.pin(source) for name, source in self.dimension.sources.items()}
-        self._identify(state)
-
-    def _flat(self, key_table: DataFrame | None = None) -> DataFrame:
-        tables = {name: pinned.frame for name, pinned in self.pins.items()}
-        return compute.flatten(self.dimension, self.layout, tables if key_table is None else tables | {"": key_table})
-
-    def _checked(self, rows: DataFrame) -> Checked:
-        return checked_members(self.dimension, self.layout, rows, pinned=self._versioned)
-
-    def _following(self, state: DimensionState, members: int, duplicates: int) -> DimensionState:
-        number = state.number + 1
-        tokens = state.tokens | {number: uuid.uuid4().hex[:16]}
-        return DimensionState(
-            number, tokens, self._readings, members, duplicates, False, int(time.time() * 1000), state.cubes
-        )
-
-    def _finish(
-        self,
-        stored: StoredDimension,
-        state: DimensionState,
-        action: str,
-        reason: str,
-        versions: DataFrame | None = None,
-        planned: DataFrame | None = None,
-    ) -> Processed:
-        """`planned` is what a plan, which stores nothing, takes as the members."""
-        state = replace(state, cubes=tuple(sorted({*state.cubes, self.context.model.name})))
+        state = replace(update.state, cubes=tuple(sorted({*update.state.cubes, context.model.name})))
         if self.write and state != stored.state:
-            stored = stored.commit(state, versions, append=action == "add")
-            self.context.memory.dimensions[self.layout.table] = stored
-        frame = stored.members(state.number) if self.write or planned is None else planned
-        members = self.context.members(self.dimension, self.layout, frame, state.members)
-        return Processed(
-            members, stored, state, DimensionStep(self.dimension.name, Action(action), reason, state.members)
-        )
+            stored = stored.commit(state, update.versions, append=update.action == Action.ADD)
+            context.memory.dimensions[tables.layout.table] = stored
+        frame = stored.members(state.number) if self.write or update.members is None else update.members
+        if stillness and update.members is not None and frame.count() < state.members:
+            raise SourceMoved([name])  # it was empty for just as long as the write took
+        step = DimensionStep(name, update.action, update.reason, state.members, update.postponed)
+        return Processed(context.members(tables.dimension, tables.layout, frame, state.members), stored, state, step)
+
+    def _without_reading(self, tables: DimensionTables, state: DimensionState) -> Update | None:
+        """What becomes of the dimension, if no member need be read for it."""
+        if self.type == DimensionType.CLEAR:
+            return updates.cleared(tables, state)
+        if not state.processed or self.type in (DimensionType.FULL, DimensionType.DATA):
+            return None
+        if (
+            tables.versioned
+            and tables.readings == state.read
+            and (self.type == DimensionType.ADD or not state.edits_wait)
+        ):
+            return Update(state, Action.SKIP, "no change")
+        if self.type in (DimensionType.SKIP, DimensionType.INDEX):
+            return Update(state, Action.SKIP, "left as it is, as asked")
+        minutes = (time.time() * 1000 - state.processed_ms) / 60_000
+        if self.type == DimensionType.DEFAULT and minutes < tables.dimension.interval_minutes:
+            return Update(state, Action.SKIP, "processed within its interval", postponed=True)
+        return None
+
+    def _from_source(self, tables: DimensionTables, stored: StoredDimension) -> Update:
+        if not stored.state.processed:
+            return updates.first(tables, stored.state)
+        if self.type == DimensionType.ADD:
+            return updates.new_members(tables, stored)
+        update = updates.all_changes(tables, stored, allow_empty=self.allow_empty)
+        return replace(update, action=Action.FULL) if self.type == DimensionType.FULL else update
+
+
+def _means_moved(error: BaseException) -> bool:
+    return is_gone(error) or Signal.COUNTS_DIFFER.code in codes(error)

@@ -1,48 +1,96 @@
-"""Finds what happened to each partition of a measure group since it was built."""
+"""Finds what happened to the facts of each partition since it was built."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from sparkcube.compute.tally import slices
 from sparkcube.errors import ProcessError
 from sparkcube.lake.evidence import Evidence, first_that_holds
+from sparkcube.lake.sources import Pinned
 from sparkcube.planning import changes
 from sparkcube.planning.changes import Emptied, Finding, Rewritten, Slice, Story
-from sparkcube.processing.facts import Facts, by_reading, newer_than
+from sparkcube.processing.facts import Facts, by_reading
+from sparkcube.processing.retries import CountsDiffer, SourceMoved
 from sparkcube.sql.quoting import is_in
+from sparkcube.sql.working import NEW_FILE, PARTITION, SIGN
 from sparkcube.store.state import GroupState, Partition, Reading, Tally, highest
 
 Slices = dict[int, list[Slice]]
 
 
-class Observer:
+@dataclass(frozen=True)
+class Changes:
+    """What the evidence shows of the commits since one reading."""
+
+    evidence: Evidence
+    net: Slices = field(default_factory=dict)
+    """The rows that came and went."""
+    doubtful: frozenset[int] = frozenset()
+    """Partitions that changed in other ways too."""
+
+
+@dataclass(frozen=True)
+class FactChanges:
+    read: Reading | None
+    findings: Mapping[int, Finding]
+    evidence: Mapping[Reading, Evidence] = field(default_factory=dict)
+    """Of what changed since each reading, from which new rows are read."""
+    few: Mapping[Reading, int] = field(default_factory=dict)
+    """How many rows that evidence has, where they are all new and in a few files."""
+
+
+def observe_facts(facts: Facts, recorded: GroupState, ceiling: int | None, rebuild: str, misplaced: str) -> FactChanges:
+    """`rebuild` says why nothing stored is of use; `misplaced`, why rows may have changed partition unseen."""
+    return _Observer(facts, recorded, ceiling).observe(rebuild, misplaced)
+
+
+def in_newer_file(pinned: Pinned, reading: Reading) -> str:
+    """True for rows in files written since a reading. A guess, which counts only where a checksum bears it out."""
+    if not pinned.versioned or "_metadata" in map(str.lower, pinned.frame.columns):
+        return "false"
+    return f"unix_millis(_metadata.file_modification_time) > {reading.committed_ms}L"
+
+
+class _Observer:
     def __init__(self, facts: Facts, recorded: GroupState, ceiling: int | None) -> None:
-        self.facts, self.star, self.pinned, self.recorded = facts, facts.star, facts.pinned(), recorded
+        self.star, self.pinned, self.recorded = facts.star, facts.pinned(), recorded
         self.ceiling = ceiling if self.star.group.inserted else None
         self.held = False
+        """There are rows above the ceiling."""
+        self.unconfirmed = False
+        """A finding rests on a scan that passed over files, as the build will."""
 
-    def observe(self, rebuild: str = "", misplaced: str = "") -> tuple[Reading, dict[int, Finding]]:
-        """`rebuild` says why nothing stored is of use; `misplaced`, why rows may have changed partition unseen."""
-        recorded = self.recorded
+    def observe(self, rebuild: str, misplaced: str) -> FactChanges:
+        recorded, since = self.recorded, dict[Reading, Changes]()
         rebuild = rebuild or (self._broken(recorded.read) if recorded.read else "never processed")
-        if rebuild:
+        if rebuild or not recorded.read:
             findings = self._list(None, rebuild)
         else:
-            assert recorded.read is not None
             known = recorded.partitions.values()
             marked = {p.id: p for p in known if not p.read or p.rebuild or self._broken(p.read)}
             findings = self._list(marked.values(), "") if marked else {}
             cohorts = {recorded.read: list[Partition]()} | by_reading(p for p in known if p.id not in marked)
             for before, cohort in cohorts.items():
-                findings |= self._since(before, cohort, misplaced)
-        ceiling = self.ceiling if self.held else None
-        if not self.pinned.versioned:
-            # With no version to pin, the newest id seen keeps later reads to the same rows.
-            ceiling = highest(*(finding.inserted for finding in findings.values()))
-            ceiling = self.ceiling if ceiling is None else ceiling
-        return replace(self.pinned.reading, ceiling=ceiling), findings
+                since[before] = self._changes(before, cohort, misplaced)
+                findings |= self._findings(before, cohort, since[before])
+        read = replace(self.pinned.reading, ceiling=self._last_batch(findings))
+        if self.unconfirmed:
+            self._require_all_found(read, findings)
+        few = {
+            before: sum(changes.total(own).rows for own in each.net.values())
+            for before, each in since.items()
+            if each.evidence.small and not self.held
+        }
+        return FactChanges(read, findings, {before: each.evidence for before, each in since.items()}, few)
+
+    def _last_batch(self, findings: Mapping[int, Finding]) -> int | None:
+        if self.pinned.versioned:
+            return self.ceiling if self.held else None
+        # With no version to pin, the newest id seen keeps later reads to the same rows.
+        newest = highest(*(finding.inserted for finding in findings.values()))
+        return self.ceiling if newest is None else newest
 
     def _broken(self, before: Reading) -> str:
         now = self.pinned.reading
@@ -53,93 +101,97 @@ class Observer:
         return ""
 
     def _list(self, only: Collection[Partition] | None, reason: str) -> dict[int, Finding]:
-        """Partitions that are rebuilt anyway need only be counted."""
-        rows = self.star.rows(self.star.narrow(self.pinned.frame), only=only)
-        found = self._sorted(slices(self.star, rows, ceiling=self.ceiling, checksums=not self.pinned.versioned))
-        findings = {}
-        for id_, own in found.items():
-            built = self.recorded.partitions.get(id_)
-            own_reason = built and (built.rebuild or (built.read and self._broken(built.read)))
-            findings[id_] = changes.listed(own, reason or own_reason or "never processed")
+        """Partitions that are rebuilt anyway need only be counted, if a version pins their rows."""
+        star, checksums = self.star, not self.pinned.versioned
+        self.unconfirmed |= bool(star.skipping(only))
+        rows = star.rows(star.narrow(self.pinned.frame), only=only)
         gone = Emptied(f"{Emptied().reason}; {reason}") if reason else Emptied()
-        known = self.recorded.partitions.values() if only is None else only
-        return {p.id: Finding(p.values, gone, Tally()) for p in known} | findings
+        findings = {p.id: Finding(p.key, gone, Tally()) for p in only or self.recorded.partitions.values()}
+        for id_, own in self._by_partition(slices(star, rows, ceiling=self.ceiling, checksums=checksums)).items():
+            findings[id_] = changes.listed(own, reason or self._why_marked(id_), checksummed=checksums)
+        return findings
 
-    def _since(self, before: Reading, cohort: list[Partition], misplaced: str) -> dict[int, Finding]:
-        now = self.pinned.reading
-        taken = highest(*(p.watermark for p in cohort))
+    def _why_marked(self, id_: int) -> str:
+        built = self.recorded.partitions[id_]
+        return built.rebuild or (self._broken(built.read) if built.read else "never processed")
+
+    def _changes(self, before: Reading, cohort: list[Partition], misplaced: str) -> Changes:
+        now, taken = self.pinned.reading, highest(*(p.watermark for p in cohort))
         same_rows = before.ceiling == self.ceiling or (
             before.ceiling is None and (taken is None or self.ceiling is None or taken <= self.ceiling)
         )
-        evidence, net, doubtful = Evidence(Story(gap=misplaced), complete=False), Slices(), set[int]()
+        if self.star.careful:
+            return _unknown(misplaced or "every row was read, as counts had disagreed")
         if not self.pinned.versioned:
-            evidence = Evidence(Story(gap=misplaced or "the source has no log"), complete=False)
-        elif same_rows and not misplaced:
-            self.held |= before.ceiling is not None
-            if before.version != now.version:
-                evidence, net, doubtful = first_that_holds(
-                    self.pinned, before, self.star.group.columns, self._use(cohort)
-                )
-            else:
-                # The same version under another time is a copy of the table, which need not have the same rows.
-                evidence = Evidence(Story(), complete=before.committed_ms == now.committed_ms)
-        self.facts.evidence[before] = evidence
-        if evidence.small and not self.held:
-            self.facts.gained[before] = sum(changes.total(own).rows for own in net.values())
-        discovers = before == self.recorded.read
-        new = {id_: own for id_, own in net.items() if discovers and id_ not in self.recorded.partitions}
-        findings = {p.id: changes.from_log(p, net.get(p.id, []), evidence.story) for p in cohort}
-        findings |= {
-            id_: changes.listed(own, "a new partition") for id_, own in new.items() if changes.total(own).rows > 0
-        }
-        if self.star.group.inserted:
-            # The log does not say which ids are left, and the plan shows them.
-            doubtful |= {p.id for p in cohort if isinstance(findings[p.id].change, Rewritten)}
-        unrecorded = doubtful - self.recorded.partitions.keys() if discovers else set()
-        if not evidence.complete or unrecorded:
-            findings = self._scan(before, cohort, None, net, evidence.story)
-        elif suspects := [p for p in cohort if p.id in doubtful]:
-            findings |= self._scan(before, suspects, suspects, net, evidence.story)
+            return _unknown(misplaced or "the source has no log")
+        if misplaced or not same_rows:
+            return _unknown(misplaced)
+        self.held |= before.ceiling is not None
+        if before.version == now.version:
+            return Changes(Evidence(Story(), complete=self.pinned.descends_from(before)))
+        return first_that_holds(self.pinned, before, self.star.group.columns, partial(self._tally, cohort))
+
+    def _tally(self, cohort: list[Partition], evidence: Evidence) -> Changes:
+        star, net, doubtful = self.star, Slices(), frozenset[int]()
+        if evidence.rows is not None:
+            rows = star.narrow(evidence.rows, extra=[SIGN])
+            rows = star.rows(rows.coalesce(1) if evidence.small else rows)
+            marks = {p.id: p.watermark for p in cohort}
+            tally = partial(slices, star, ceiling=self.ceiling, watermarks=marks, sign=SIGN)
+            net = {id_: own for id_, own in self._by_partition(tally(rows)).items() if changes.total(own) != Tally()}
+            # A partition that grew may have only gained rows, the rest being copies. Only there are rows compared.
+            grown = [id_ for id_, own in net.items() if changes.total(own).rows > 0 and any(s.lost for s in own)]
+            if grown:
+                net |= self._by_partition(tally(rows.where(is_in(PARTITION, grown)), net=True))
+        if evidence.doubtful is not None:
+            rows = star.rows(star.narrow(evidence.doubtful))
+            doubtful = frozenset(each.partition for each in slices(star, rows, checksums=False))
+        return Changes(evidence, net, doubtful)
+
+    def _findings(self, before: Reading, cohort: list[Partition], since: Changes) -> dict[int, Finding]:
+        """Only the group's own reading tells of new partitions, as it lists all that had rows then."""
+        recorded, discovers = self.recorded.partitions, before == self.recorded.read
+        if not since.evidence.complete or (discovers and since.doubtful - recorded.keys()):
+            return self._scan(before, cohort, None, since)
+        findings = {p.id: changes.from_log(p, since.net.get(p.id, []), since.evidence.story) for p in cohort}
+        for id_, own in since.net.items():
+            if discovers and id_ not in recorded and changes.total(own).rows > 0:
+                findings[id_] = changes.listed(own, "a new partition")
+        # The log does not say which batch ids are left in a partition that lost rows, and the plan shows them.
+        rewritten = {p.id for p in cohort if self.star.group.inserted and isinstance(findings[p.id].change, Rewritten)}
+        if suspects := [p for p in cohort if p.id in since.doubtful | rewritten]:
+            scanned = self._scan(before, suspects, suspects, since)
+            agree = all(scanned[p.id].tally == findings[p.id].tally for p in suspects)
+            self.unconfirmed |= bool(self.star.skipping(suspects)) and not agree
+            findings |= scanned
         return findings
 
-    def _use(self, cohort: list[Partition]) -> Callable[[Evidence], tuple[Evidence, Slices, set[int]]]:
-        def use(evidence: Evidence) -> tuple[Evidence, Slices, set[int]]:
-            star, net, doubtful = self.star, Slices(), set()
-            if evidence.rows is not None:
-                rows = star.narrow(evidence.rows, extra=["_sign"])
-                rows = star.rows(rows.coalesce(1) if evidence.small else rows)
-                marks = {p.id: p.watermark for p in cohort}
-                tally = partial(slices, star, ceiling=self.ceiling, watermarks=marks, sign="_sign")
-                net = {id_: own for id_, own in self._sorted(tally(rows)).items() if changes.total(own) != Tally()}
-                # A partition that grew may have only gained rows, the rest being copies. Only there are rows compared.
-                grown = [id_ for id_, own in net.items() if changes.total(own).rows > 0 and any(s.lost for s in own)]
-                if grown:
-                    net |= self._sorted(tally(rows.where(is_in("_partition", grown)), net=True))
-            if evidence.doubtful is not None:
-                doubtful = {
-                    s.partition for s in slices(star, star.rows(star.narrow(evidence.doubtful)), checksums=False)
-                }
-            return evidence, net, doubtful
-
-        return use
-
     def _scan(
-        self, before: Reading, cohort: list[Partition], only: list[Partition] | None, net: Slices, story: Story
+        self, before: Reading, cohort: list[Partition], only: list[Partition] | None, since: Changes
     ) -> dict[int, Finding]:
         """Count and checksum the partitions' rows as they are now."""
-        new_file = newer_than(before) if self.pinned.versioned else "false"
-        facts = self.star.narrow(self.pinned.frame, extra=[f"{new_file} AS _in_new_file"])
-        marks = {p.id: p.watermark for p in cohort}
-        rows = self.star.rows(facts, only=only)
-        found = self._sorted(slices(self.star, rows, ceiling=self.ceiling, watermarks=marks, new_file="_in_new_file"))
-        findings = {p.id: changes.from_scan(p, found.get(p.id, []), net.get(p.id, []), story) for p in cohort}
+        star, story = self.star, since.evidence.story
+        # A careful run does not try to tell new rows from old.
+        new_file = "false" if star.careful else in_newer_file(self.pinned, before)
+        marks = {} if star.careful else {p.id: p.watermark for p in cohort}
+        rows = star.rows(star.narrow(self.pinned.frame, extra=[f"{new_file} AS {NEW_FILE}"]), only=only)
+        found = self._by_partition(slices(star, rows, ceiling=self.ceiling, watermarks=marks, new_file=NEW_FILE))
+        findings = {p.id: changes.from_scan(p, found.get(p.id, []), since.net.get(p.id, []), story) for p in cohort}
         if before == self.recorded.read:
             new = found.keys() - self.recorded.partitions.keys()
             findings |= {id_: changes.listed(found[id_], "a new partition") for id_ in new}
         return findings
 
-    def _sorted(self, found: Iterable[Slice]) -> Slices:
-        """By partition, without the rows above the ceiling."""
+    def _require_all_found(self, read: Reading, findings: Mapping[int, Finding]) -> None:
+        """With no filter, Delta counts a table's rows from its log or its files' footers."""
+        star = self.star
+        facts = star.narrow(self.pinned.frame, read.ceiling)
+        rows = star.rows(facts).count() if star.group.filter else facts.count()
+        if rows != sum(finding.tally.rows for finding in findings.values()):
+            raise CountsDiffer([star.name]) if self.pinned.versioned else SourceMoved([star.name])
+
+    def _by_partition(self, found: Iterable[Slice]) -> Slices:
+        """Without the rows above the ceiling."""
         by_partition: Slices = defaultdict(list)
         for each in found:
             self.held |= each.held
@@ -153,3 +205,7 @@ class Observer:
                 )
             by_partition[each.partition].append(each)
         return dict(by_partition)
+
+
+def _unknown(why: str) -> Changes:
+    return Changes(Evidence(Story(gap=why), complete=False))

@@ -1,0 +1,119 @@
+"""We write only to a table that bears our mark, or to an empty place that overlaps no source and no other table."""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+from pyspark.sql import SparkSession
+
+from sparkcube.errors import RefusedStoreError
+from sparkcube.lake.failures import SPARK_ERRORS
+from sparkcube.lake.files import files_matching, files_under, is_within, parents, unglobbed
+from sparkcube.lake.tables import Table
+from sparkcube.store.places import SUPPORTING
+from sparkcube.words import some
+
+_ADVICE = "Nothing was written. Choose another 'name' or 'store'."
+
+_DELTA_LOG = "_delta_log/*.json"
+# What shows that a folder is a table: of Delta, Iceberg or Hudi, or of the files that Spark or Hive write.
+_TABLE_SIGNS = [
+    _DELTA_LOG,
+    "metadata/*.metadata.json",
+    ".hoodie/hoodie.properties",
+    *(f"{folders}{file}" for folders in ("", "*=*/", "*=*/*=*/") for file in ("part-0000[0-9]*", "000000_0")),
+]
+# Tables that have no data file yet, or only in hidden folders.
+_HIDDEN_TABLES = [f"*/{_DELTA_LOG}", *(f"_{kind}/*/{_DELTA_LOG}" for kind in SUPPORTING)]
+
+
+def require_mark(table: Table, columns: Iterable[str], mark: frozenset[str]) -> None:
+    """`mark` has the columns that we give every table of its kind."""
+    if not mark <= set(columns):
+        raise RefusedStoreError(f"{table} is a table that sparkcube did not make. {_ADVICE}")
+
+
+def require_ours_or_free(table: Table, mark: frozenset[str]) -> None:
+    columns = table.columns()
+    if columns is not None:
+        require_mark(table, columns, mark)
+    elif not _holds_unfinished_write(table, mark):
+        require_free(table)
+
+
+def require_free(table: Table) -> None:
+    """For a place where there is no Delta table. A first write of ours that died may have left files there."""
+    if not table.location.is_path and table.spark.catalog.tableExists(table.sql):
+        raise RefusedStoreError(f"{table} is a table or view that sparkcube did not make. {_ADVICE}")
+    folder, foreign = table.folder(), []
+    if table.location.is_path:
+        foreign = _foreign_files(table.spark, folder)
+    elif folder:
+        # A catalog that keeps its folders from us also gives each table a new one.
+        with suppress(*SPARK_ERRORS):
+            foreign = _foreign_files(table.spark, folder) + files_matching(table.spark, folder, [_DELTA_LOG])
+    if foreign:
+        raise RefusedStoreError(f"{folder} already holds other files, such as {foreign[0]}. {_ADVICE}")
+
+
+def require_outside_tables(spark: SparkSession, folder: str) -> None:
+    """Our files would break that table's readers, or its VACUUM would delete them."""
+    for parent in parents(folder):
+        signs = []
+        with suppress(*SPARK_ERRORS):  # a folder above ours need not be open to us
+            signs = files_matching(spark, parent, _TABLE_SIGNS)
+        if signs:
+            raise RefusedStoreError(
+                f"{folder} lies inside {parent}, which is a table or a cube, as it has {signs[0]}. {_ADVICE}"
+            )
+
+
+def require_apart(ours: Collection[str], sources: Iterable[str]) -> None:
+    """Both are folders."""
+    for source in sources:
+        for folder in ours:
+            if is_within(folder, source) or is_within(source, folder):
+                raise RefusedStoreError(f"the store's {folder} overlaps the source {source}. {_ADVICE}")
+
+
+def require_only_our_files(table: Table) -> None:
+    """VACUUM deletes every file in a table's folder that its log does not list, whoever put it there."""
+    detail, files = table.detail(), []
+    if table.location.is_path:
+        files = files_under(table.spark, table.location.name)
+    else:
+        with suppress(*SPARK_ERRORS):  # a folder that the catalog keeps from us, it keeps from others too
+            files = files_under(table.spark, detail.location)
+    is_ours = _is_in_layer if detail.partition_columns else _is_written_by_delta
+    if foreign := [file for file in files if not is_ours(file)]:
+        raise RefusedStoreError(
+            f"{table} holds files that are not its own, which a vacuum would delete: {some(foreign)}. "
+            "Nothing was deleted. Move them out of that folder."
+        )
+
+
+def _foreign_files(spark: SparkSession, folder: str) -> list[str]:
+    visible = [file for file in files_under(spark, folder) if not _is_in_layer(file)]
+    return visible or files_matching(spark, folder, _HIDDEN_TABLES)
+
+
+def _holds_unfinished_write(table: Table, mark: frozenset[str]) -> bool:
+    """Whether it has data files, all with our columns, that no commit came to list."""
+    files = files_under(table.spark, table.location.name) if table.location.is_path else []
+    if not files or not all(map(_is_written_by_delta, files)):
+        return False
+    # A file that the write did not finish has no columns to show.
+    reader = table.spark.read.options(mergeSchema=True, ignoreCorruptFiles=True)
+    try:
+        return set(reader.parquet(unglobbed(table.location.name)).columns) == mark
+    except SPARK_ERRORS:
+        return False
+
+
+def _is_in_layer(file: str) -> bool:
+    *folders, name = file.split("/")
+    in_layer = bool(folders) and all(each.startswith(("_layer=", "_group=", "_folder=")) for each in folders)
+    return in_layer and _is_written_by_delta(name)
+
+
+def _is_written_by_delta(file: str) -> bool:
+    return "/" not in file and file.startswith("part-") and file.endswith(".parquet")

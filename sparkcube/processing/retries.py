@@ -1,0 +1,100 @@
+"""Why an attempt at a run is given up, and what the next one does differently."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TypeVar
+
+from sparkcube.errors import ProcessError
+from sparkcube.lake.failures import SPARK_ERRORS, codes, is_gone
+from sparkcube.lake.fence import Outrun
+from sparkcube.lake.sources import Pinned
+from sparkcube.planning.request import Request
+from sparkcube.processing.context import Context
+from sparkcube.results.runs import Moment
+from sparkcube.sql.signals import Signal
+from sparkcube.words import some
+
+T = TypeVar("T")
+
+MOST_LOSSES = 50
+MOST_REREADS = 3
+
+
+class MembersMissing(Exception):
+    """Facts have keys that a dimension, skipped for its interval, may have by now."""
+
+    def __init__(self, dimensions: set[str]) -> None:
+        self.dimensions = dimensions
+
+
+class SourceMoved(Exception):
+    """Two reads of a source that cannot be pinned differ, or the pinned files went."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = list(names)
+
+
+class CountsDiffer(Exception):
+    """Two paths to the same pinned facts gave different counts, so one of them cannot be trusted."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = list(names)
+
+
+def until_done(context: Context, request: Request, attempt: Callable[[Request], T]) -> T:
+    for _ in range(MOST_LOSSES):
+        try:
+            return attempt(request)
+        except Outrun:
+            context.tell(Moment.RETRY, "another run committed first; planning again")
+        except MembersMissing as missing:
+            context.tell(Moment.RETRY, f"keys are missing from {some(missing.dimensions)}; processing it after all")
+            request = replace(request, due_dimensions=request.due_dimensions | missing.dimensions)
+        except SourceMoved as moved:
+            if request.rereads == MOST_REREADS:
+                raise kept_changing(some(moved.names)) from None
+            context.tell(Moment.RETRY, f"the source of {some(moved.names)} changed under the run; reading it again")
+            # If it seems to move twice, the fault may lie in how it is read.
+            request = replace(request, rereads=request.rereads + 1, careful=request.careful or request.rereads > 0)
+        except CountsDiffer as differing:
+            if request.careful:
+                raise ProcessError(
+                    f"the facts of {some(differing.names)} gave other counts each time that they were read, so "
+                    "nothing of them was stored. Look in the model for a function that gives another value each "
+                    "time. If there is none, the stored rows are damaged: process with the type 'full'."
+                ) from None
+            context.tell(
+                Moment.RETRY, f"the counts of {some(differing.names)} differ from the plan; scanning the facts"
+            )
+            request = replace(request, careful=True)
+    raise ProcessError(f"other runs committed first {MOST_LOSSES} times. Check that only one schedule runs this cube.")
+
+
+def kept_changing(names: str) -> ProcessError:
+    return ProcessError(
+        f"the source of {names} changed each time that it was read, and has no versions to pin. Nothing of it was "
+        "published. Run again when its load is complete; facts that only grow can have 'batch_ids'. A view with "
+        "rand() or the current time in it never reads the same twice."
+    )
+
+
+@contextmanager
+def watching(context: Context, pins: Mapping[str, Pinned]) -> Iterator[None]:
+    """Turn the failures that mean "not as it was planned" into those above. `pins` has the sources read, by group."""
+    try:
+        yield
+    except SPARK_ERRORS as error:
+        if Signal.COUNTS_DIFFER.code in codes(error):
+            unpinned = [name for name, pinned in pins.items() if not pinned.versioned]
+            raise (SourceMoved(unpinned) if unpinned else CountsDiffer(pins or [context.model.name])) from None
+        if is_gone(error) and (moved := [name for name, pinned in pins.items() if _has_moved(context, pinned)]):
+            raise SourceMoved(moved) from None
+        raise
+
+
+def _has_moved(context: Context, pinned: Pinned) -> bool:
+    if pinned.versioned:
+        return context.pin(pinned.source).reading.version != pinned.reading.version
+    listed = set(pinned.frame.inputFiles())
+    return set(context.afresh(pinned).frame.inputFiles()) != listed
