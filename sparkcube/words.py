@@ -2,9 +2,14 @@
 
 import difflib
 import hashlib
+import heapq
 import json
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import pairwise
+
+# Comparing two names closely is slow, so only this many of the likeliest are.
+_MOST_COMPARED = 100
 
 
 def fingerprint(*parts: object) -> str:
@@ -16,14 +21,38 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).lower()
 
 
+class Spellings:
+    """Names among which `find` needs no search. Of two that fold alike, the first is kept."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.by_fold: dict[str, str] = {}
+        self.update(names)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.by_fold.values())
+
+    def add(self, name: str) -> None:
+        self.by_fold.setdefault(fold(name), name)
+
+    def update(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.add(name)
+
+
 def find(name: str, known: Iterable[str]) -> str | None:
-    """The known spelling of a name."""
-    return next((candidate for candidate in known if fold(candidate) == fold(name)), None)
+    """The known spelling of a name. To look up many, pass `Spellings`."""
+    wanted = fold(name)
+    if isinstance(known, Spellings):
+        return known.by_fold.get(wanted)
+    return next((candidate for candidate in known if fold(candidate) == wanted), None)
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:
     spellings = {fold(candidate): candidate for candidate in known}
-    matches = difflib.get_close_matches(fold(name), spellings, n=1)
+    wanted = fold(name)
+    pairs = set(pairwise(wanted))
+    likeliest = heapq.nsmallest(_MOST_COMPARED, spellings, key=lambda other: len(pairs ^ set(pairwise(other))))
+    matches = difflib.get_close_matches(wanted, likeliest, n=1)
     return spellings[matches[0]] if matches else None
 
 
@@ -38,7 +67,18 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def unknown_option(given: Iterable[str], known: Collection[str]) -> str:
     """What to say of a keyword that is not known; empty if all are."""
     name = min(set(given).difference(known), default="")
-    return name and f"there is no option '{name}'.{suggest(name, known)}"
+    if not name:
+        return ""
+    return f"there is no option '{name}'.{suggest(name, known)}"
+
+
+def printable(text: str) -> str:
+    """One line, with escapes for what would move the cursor or colour a terminal."""
+    return "".join(c if c.isprintable() or c == "\xa0" else repr(c)[1:-1] for c in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def some(items: Iterable[str], most: int = 3) -> str:

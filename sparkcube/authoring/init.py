@@ -59,7 +59,8 @@ def _dimension_lines(name: str, each: Proposed) -> Iterator[str]:
 
     yield from (f"  {yaml(name)}:", f"    source: {_source(each.table)}")
     yield f"    key: {sql('', each.key)}  # unique in all {each.table.rows:,} rows"
-    yield from ["    joins:  # keys are {our column: its column}"] * bool(each.joins)
+    if each.joins:
+        yield "    joins:  # keys are {our column: its column}"
     for alias, (parent, link) in each.joins.items():
         keys = f"{{{sql(parent, link.column)}: {yaml(link.key.name)}}}"
         yield f"      {yaml(alias)}: {{source: {_source(link.table)}, keys: {keys}}}"

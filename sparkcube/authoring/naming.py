@@ -60,4 +60,5 @@ def column_sql(name: str) -> str:
 def yaml(text: str) -> str:
     """A YAML scalar that is safe in block and flow style."""
     plain = re.fullmatch(r"([A-Za-z_/]|\.\.?/)[\w./()*-]*", text) and text.lower() not in ("null", "true", "false")
-    return text if plain else json.dumps(text, ensure_ascii=False)
+    # Not ruamel, which leaves text such as `?a` unquoted and then reads it back as something else.
+    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())

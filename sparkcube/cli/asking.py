@@ -1,7 +1,6 @@
 """Commands that ask a cube questions."""
 
 import json
-import sys
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -20,8 +19,10 @@ from sparkcube.cli.shared import (
     open_cube,
     pairs,
     progress,
+    say,
     show,
     split,
+    tell,
     with_spark,
 )
 from sparkcube.errors import NeedsSparkError, SourceError, StoreError
@@ -68,7 +69,7 @@ def _ask(target: str, var: Texts, conf: Texts, ask: Callable[[Any], Any]) -> tup
             # Spark may have credentials for a remote store that this process lacks.
             if isinstance(error, StoreError) and Path(location.name).is_absolute():
                 raise
-            print(f"starting Spark, as {str(error).partition('. Ask')[0]}", file=sys.stderr)
+            tell(f"starting Spark, as {str(error).partition('. Ask')[0]}")
     return _ask_spark(with_spark(loaded, conf), ask)
 
 
@@ -85,7 +86,7 @@ def _print(answer: tuple[Any, "Model"], format_: Format, as_json: bool, output: 
     if output:
         tables.write(table, output)
         wrote = f"wrote {counted(len(table), 'row')} to {output}"
-        print(json.dumps({"output": str(output), "rows": len(table)}) if as_json else wrote)
+        say(json.dumps({"output": str(output), "rows": len(table)}) if as_json else wrote)
     elif as_json or format_ != "table":
         print(tables.as_data(table, "json" if as_json else format_))
     else:
@@ -180,7 +181,7 @@ def drill(
         lambda cube: cube.drill_through(where, measure_group, parameters=parameters).limit(limit),
     )
     if len(answer[0]) == limit:
-        print(f"these are the first {limit:,} rows; --limit shows more", file=sys.stderr)
+        tell(f"these are the first {limit:,} rows; --limit shows more")
     _print(answer, format_, as_json, output)
 
 
@@ -212,6 +213,6 @@ def view(
     """Create a catalog view for BI tools, at one grain, with finished measures."""
     cube = open_cube(model, var, conf)
     sql = cube.create_view(name, split(measures), split(by), where)
-    print(json.dumps({"view": name, "sql": sql}) if as_json else f"created {name}")
+    say(json.dumps({"view": name, "sql": sql}) if as_json else f"created {name}")
     if cube.spark.conf.get("spark.sql.catalogImplementation", None) == "in-memory" and name.count(".") < 2:
-        print("this session's catalog ends with it, and so does the view; connect yours with --conf", file=sys.stderr)
+        tell("this session's catalog ends with it, and so does the view; connect yours with --conf")

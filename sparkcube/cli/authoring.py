@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sparkcube.cli.shared import Conf, Json, ModelFile, Vars, open_cube, progress, session, show
+from sparkcube.cli.shared import Conf, Json, ModelFile, Vars, open_cube, progress, say, session, show
 from sparkcube.errors import UsageError
 
 app = typer.Typer()
@@ -30,7 +30,7 @@ def demo(
             break
         shown.append(scene.as_dict())
         if not as_json:
-            print(scene, end="\n\n", flush=True)
+            say(f"{scene}\n")
     if as_json:
         print(json.dumps(shown))
 
@@ -57,9 +57,7 @@ def init(
     with progress("inspecting the tables"):
         text = propose(spark, fact, dimensions or [], file.stem, store)
     file.write_text(text, encoding="utf-8")
-    print(
-        json.dumps({"model": str(file)}) if as_json else f"wrote {file}. Read it over, then: sparkcube process {file}"
-    )
+    say(json.dumps({"model": str(file)}) if as_json else f"wrote {file}. Read it over, then: sparkcube process {file}")
 
 
 @app.command()
@@ -68,7 +66,7 @@ def validate(model: ModelFile, as_json: Json = False, var: Vars = None, conf: Co
     cube = open_cube(model, var, conf)
     with progress("checking the tables"):
         cube.validate()
-    print(json.dumps({"status": "valid", "problems": []}) if as_json else f"{model} is valid\n{cube!r}")
+    say(json.dumps({"status": "valid", "problems": []}) if as_json else f"{model} is valid\n{cube!r}")
 
 
 @app.command()

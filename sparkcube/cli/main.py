@@ -7,8 +7,8 @@ import warnings
 import typer
 
 from sparkcube.cli import asking, authoring, processing, upkeep
-from sparkcube.cli.shared import failure
-from sparkcube.errors import SparkCubeError, UsageError
+from sparkcube.cli.shared import exit_code, failure, tell
+from sparkcube.errors import SparkCubeError
 
 app = typer.Typer(
     help="Build OLAP cubes on Spark and Delta Lake, keep them current, and query them. Start with `sparkcube demo`.",
@@ -24,11 +24,11 @@ for commands in (authoring, processing, upkeep, asking):
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+        warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
         try:
             app(arguments, prog_name="sparkcube")
         except SparkCubeError as error:
-            print(error, file=sys.stderr)
+            tell(error)
             if "--json" in arguments:
                 print(json.dumps(failure(error)))
-            sys.exit(2 if isinstance(error, UsageError) else 1)
+            sys.exit(exit_code(error))

@@ -2,15 +2,29 @@
 
 import json
 import subprocess
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import sparkcube
-from sparkcube.cli.shared import Conf, Json, ModelFile, Texts, Vars, failure, open_cube, pairs, progress, seconds, show
-from sparkcube.errors import SparkCubeError, UsageError
+from sparkcube.cli.shared import (
+    Conf,
+    Json,
+    ModelFile,
+    Texts,
+    Vars,
+    exit_code,
+    failure,
+    open_cube,
+    pairs,
+    progress,
+    say,
+    seconds,
+    show,
+    tell,
+)
+from sparkcube.errors import SparkCubeError
 
 app = typer.Typer()
 
@@ -40,11 +54,12 @@ def _options(partitions: Texts, groups: Texts, batch_size: str | None, errors: T
 
 def _alert(record: dict[str, Any], on_success: str | None, on_failure: str | None) -> None:
     command = on_success if record["status"] == "succeeded" else on_failure
+    if not command:
+        return
     # The record goes in on stdin, so no text from the data reaches the shell.
-    if command and (
-        code := subprocess.run(command, shell=True, input=json.dumps(record), text=True, stdout=2).returncode
-    ):
-        print(f"the hook exited with {code}", file=sys.stderr)
+    code = subprocess.run(command, shell=True, input=json.dumps(record), text=True, stdout=2).returncode
+    if code:
+        tell(f"the hook exited with {code}")
 
 
 @app.command()
@@ -99,20 +114,20 @@ def process(
         try:
             cubes.append(open_cube(model, var, conf))
         except SparkCubeError as error:
-            print(error, file=sys.stderr)
+            tell(error)
             records.append({"model": str(model)} | failure(error))
-            codes.append(2 if isinstance(error, UsageError) else 1)
-    with progress("processing") as tell:
-        runs = (
-            sparkcube.process_all(cubes, progress=tell, publish_each_batch=publish_each_batch, **options)
-            if cubes
-            else []
-        )
+            codes.append(exit_code(error))
+    runs = []
+    if cubes:
+        with progress("processing") as on_event:
+            runs = sparkcube.process_all(cubes, progress=on_event, publish_each_batch=publish_each_batch, **options)
     for run in runs:
         records.append(run.as_dict())
-        codes.append(0 if run.status == "succeeded" else 2 if run.refused else 1)
-        if not as_json or codes[-1]:
-            print(run, file=sys.stderr if codes[-1] else sys.stdout, flush=True)
+        if run.status != "succeeded":
+            codes.append(2 if run.refused else 1)
+            tell(run)
+        elif not as_json:
+            say(run)
     if as_json:
         print(json.dumps(records[0] if len(models) == 1 else records), flush=True)
     for record in records:

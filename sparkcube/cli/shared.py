@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import typer
 
 import sparkcube
 from sparkcube.errors import ModelError, SparkCubeError, UsageError
+from sparkcube.words import printable, printable_lines
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from sparkcube.cube import Cube
     from sparkcube.modelfile.load import Loaded
     from sparkcube.processing.context import Progress
+    from sparkcube.results.runs import Event
     from sparkcube.results.shown import Shown
 
 Texts = list[str] | None
@@ -26,6 +29,9 @@ ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="The model's YA
 Json = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.")]
 Vars = Annotated[Texts, typer.Option("--var", metavar="NAME=VALUE", help="Fills ${NAME} in locations. Repeatable.")]
 Conf = Annotated[Texts, typer.Option("--conf", metavar="KEY=VALUE", help="A Spark setting. Repeatable.")]
+
+# Not a SQL tokenizer, which would take a name such as `show` or `a--b` for the start of a command or a comment.
+_QUOTED_OR_CHARACTER = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|.""", re.S)
 
 
 def pairs(texts: Texts, option: str) -> dict[str, str]:
@@ -68,7 +74,7 @@ def progress(message: str) -> Iterator["Progress"]:
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     if not sys.stderr.isatty():
-        yield lambda event: print(event.message, file=sys.stderr, flush=True)
+        yield lambda event: tell(printable(event.message))
         return
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     # Its own descriptor, as Spark's start borrows the usual one.
@@ -76,21 +82,38 @@ def progress(message: str) -> Iterator["Progress"]:
         os.fdopen(os.dup(2), "w") as terminal,
         Progress(*columns, console=Console(file=terminal), transient=True, redirect_stdout=False) as bar,
     ):
-        task = bar.add_task(message)
-        yield lambda e: bar.update(
-            task, description=e.message + (f" ({e.done:,} of {e.total:,} done)" if e.total else "")
-        )
+        task = bar.add_task(printable(message))
+
+        def update(event: "Event") -> None:
+            done = f" ({event.done:,} of {event.total:,} done)" if event.total else ""
+            bar.update(task, description=printable(event.message) + done)
+
+        yield update
+
+
+def say(text: object) -> None:
+    """Print for people, on stdout. It may quote a model or the data, which must not control the terminal."""
+    print(printable_lines(str(text)), flush=True)
+
+
+def tell(text: object) -> None:
+    """As `say`, on stderr."""
+    print(printable_lines(str(text)), file=sys.stderr, flush=True)
 
 
 def show(result: "Shown", as_json: bool) -> None:
-    print(json.dumps(result.as_dict()) if as_json else result, flush=True)
+    say(json.dumps(result.as_dict()) if as_json else result)
+
+
+def exit_code(error: SparkCubeError) -> int:
+    return 2 if isinstance(error, UsageError) else 1
 
 
 def failure(error: SparkCubeError) -> dict[str, Any]:
     record: dict[str, Any] = error.run.as_dict() if error.run else {"status": "failed", "error": str(error)}
-    return record | (
-        {"problems": [vars(problem) for problem in error.problems]} if isinstance(error, ModelError) else {}
-    )
+    if isinstance(error, ModelError):
+        record["problems"] = [vars(problem) for problem in error.problems]
+    return record
 
 
 def seconds(text: str) -> float:
@@ -103,12 +126,18 @@ def seconds(text: str) -> float:
 
 
 def split(texts: Texts) -> list[str]:
-    """Repeated options, each perhaps a list; a comma inside brackets belongs to a function."""
-    items, depth = [""], 0
-    for character in ",".join(texts or ()):
-        depth += (character == "(") - (character == ")")
-        if character == "," and not depth:
-            items.append("")
-        else:
-            items[-1] += character
+    """Repeated options, each perhaps a list. A comma inside brackets or quotes belongs to a formula."""
+    items: list[str] = []
+    for text in texts or ():
+        items.append("")
+        depth = 0
+        for piece in _QUOTED_OR_CHARACTER.findall(text):
+            if piece == "(":
+                depth += 1
+            elif piece == ")":
+                depth -= 1
+            if piece == "," and not depth:
+                items.append("")
+            else:
+                items[-1] += piece
     return [item.strip() for item in items if item.strip()]

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sparkcube.cli.processing import Partitions
-from sparkcube.cli.shared import Conf, Json, ModelFile, Vars, open_cube, progress, seconds, show
+from sparkcube.cli.shared import Conf, Json, ModelFile, Vars, open_cube, progress, say, seconds, show
 
 app = typer.Typer()
 
@@ -29,7 +29,8 @@ def status(
     with progress("comparing with the sources"):
         result = cube.status()
     show(result, as_json)
-    raise typer.Exit(int(age is not None and result.staler_than(age)))
+    if age is not None and result.staler_than(age):
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -59,7 +60,8 @@ def verify(
     with progress("recomputing"):
         result = cube.verify(partition or None, sample=sample, repair=repair)
     show(result, as_json)
-    raise typer.Exit(int(not (result.ok or result.repaired)))
+    if not (result.ok or result.repaired):
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -91,4 +93,4 @@ def report(
     output = output or Path(f"{cube.name}.html")
     with progress("gathering the report"):
         cube.report(output)
-    print(json.dumps({"report": str(output)}) if as_json else f"wrote {output}")
+    say(json.dumps({"report": str(output)}) if as_json else f"wrote {output}")

@@ -35,14 +35,15 @@ def as_text(table: pyarrow.Table, model: Model) -> str:
     rows = []
     for row in zip(*(column.to_pylist() for column in table.slice(0, MOST_ROWS).columns), strict=True):
         rolled_up = row[-1] if names[-1] == SUBTOTAL else 0
-        shown: list[object] = [
-            "(all)" if i >= members - rolled_up else "NULL" if v is None else str(v)
-            for i, v in enumerate(row[:members])
-        ]
-        rows.append(
-            shown + [formatted(v, formats.get(n, "")) for v, n in zip(row[members:], names[members:], strict=True)]
-        )
-    more = [f"... and {len(table) - MOST_ROWS:,} more rows; --format csv prints them all"] * (len(table) > MOST_ROWS)
+        kept = members - rolled_up
+        shown: list[object] = ["NULL" if value is None else str(value) for value in row[:members]]
+        for i in range(max(kept, 0), members):
+            shown[i] = "(all)"
+        shown += [formatted(v, formats.get(n, "")) for v, n in zip(row[members:], names[members:], strict=True)]
+        rows.append(shown)
+    more = []
+    if len(table) > MOST_ROWS:
+        more.append(f"... and {len(table) - MOST_ROWS:,} more rows; --format csv prints them all")
     return View("", names, rows, more, most_rows=MOST_ROWS).text() or "no rows"
 
 
@@ -54,7 +55,9 @@ def formatted(value: Any, pattern: str) -> object:
     before, whole, places, after = match.groups(default="")
     with localcontext(rounding=ROUND_HALF_UP, prec=60):
         number = Decimal(str(value)) * (100 if "%" in after else 1)
-        return Figure(f"{'-' * (number < 0)}{before}{abs(number):{',' * (',' in whole)}.{len(places)}f}{after}")
+        sign = "-" if number < 0 else ""
+        grouping = "," if "," in whole else ""
+        return Figure(f"{sign}{before}{abs(number):{grouping}.{len(places)}f}{after}")
 
 
 def as_data(table: pyarrow.Table, kind: str) -> str:

@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
+from rich.cells import cell_len
+
+from sparkcube.words import printable, printable_lines
+
 MOST_ROWS = 40
 
 
@@ -29,17 +33,17 @@ class View:
         numeric = [
             any(_is_number(row[i]) or isinstance(row[i], Figure) for row in rows) for i in range(len(self.columns))
         ]
-        return [list(self.columns), *([_cell(value) for value in row] for row in rows)] if rows else [], numeric, gap
+        if not rows:
+            return [], numeric, gap
+        return [[_cell(value) for value in row] for row in (self.columns, *rows)], numeric, gap
 
     def text(self) -> str:
         rows, numeric, gap = self.shown()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(c.rjust(w) if right else c.ljust(w) for c, w, right in zip(row, widths, numeric, strict=True))
-            for row in rows
-        ]
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+        table = ["  ".join(map(_padded, row, widths, numeric)) for row in rows]
         indent = "  " if self.title else ""
-        return "\n".join(filter(None, [self.title, *(indent + n.rstrip() for n in (*lines, gap, *self.notes) if n)]))
+        lines = [self.title, *(indent + line.rstrip() for line in (*table, gap, *self.notes) if line)]
+        return printable_lines("\n".join(filter(None, lines)))
 
     def html(self) -> str:
         rows, numeric, gap = self.shown()
@@ -52,7 +56,9 @@ class View:
 
         table = "".join(f"<tr>{line(row, 'td' if i else 'th')}</tr>" for i, row in enumerate(rows))
         notes = "".join(f"<div>{html.escape(note)}</div>" for note in (gap, *self.notes) if note)
-        return f"<div><b>{html.escape(self.title)}</b>{f'<table>{table}</table>' if table else ''}{notes}</div>"
+        if table:
+            table = f"<table>{table}</table>"
+        return f"<div><b>{html.escape(self.title)}</b>{table}{notes}</div>"
 
 
 def _is_number(value: object) -> bool:
@@ -60,6 +66,13 @@ def _is_number(value: object) -> bool:
 
 
 def _cell(value: object) -> str:
-    text = "" if value is None else f"{value:,{'f' * isinstance(value, Decimal)}}" if _is_number(value) else str(value)
-    # A member's name must not move the cursor or colour the terminal.
-    return "".join(c if c.isprintable() or c == "\xa0" else repr(c)[1:-1] for c in text)
+    if value is None:
+        return ""
+    if isinstance(value, Decimal):
+        return f"{value:,f}"
+    return f"{value:,}" if _is_number(value) else printable(str(value))
+
+
+def _padded(text: str, width: int, to_the_right: bool) -> str:
+    padding = " " * (width - cell_len(text))
+    return padding + text if to_the_right else text + padding
