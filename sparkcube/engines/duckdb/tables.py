@@ -1,13 +1,19 @@
 """The tables of a store, read with `deltalake`."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import unquote, urlparse
 
 import pyarrow
 import pyarrow.compute
 import pyarrow.dataset
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, TableNotFoundError
+from pyarrow.fs import FileSystem, LocalFileSystem, SubTreeFileSystem
 
 from sparkcube.errors import StoreError
 from sparkcube.store.documents import StateLayer
@@ -18,7 +24,8 @@ from sparkcube.store.names import STATE, STATE_COLUMNS
 class Snapshot:
     """One version of a cube's or a dimension's table."""
 
-    mark: tuple[str, int]
+    mark: tuple[object, ...]
+    """Tells it from every other version, even one of the same number that grew from a backup."""
     files: pyarrow.dataset.Dataset
     state: StateLayer
 
@@ -33,11 +40,11 @@ def latest(path: str, options: Mapping[str, str] | None, known: Snapshot | None 
     """`known` is returned if the table has not moved since."""
     try:
         # Opened anew, as an open table would not notice being deleted and made again.
-        table = DeltaTable(path, storage_options=dict(options or {}))
-        mark = str(table.metadata().id), table.version()
-        if known and known.mark == mark:
-            return known
-        files = table.to_pyarrow_dataset()
+        with _opened(path, options) as (table, filesystem):
+            mark = str(table.metadata().id), table.version(), list(table.history(1))
+            if known and known.mark == mark:
+                return known
+            files = table.to_pyarrow_dataset(filesystem=filesystem)
         if not set(files.schema.names) >= STATE_COLUMNS:
             raise StoreError(f"{path} is a Delta table, but not a cube.")
         columns = [name for name in files.schema.names if name.startswith("_")]
@@ -52,3 +59,16 @@ def latest(path: str, options: Mapping[str, str] | None, known: Snapshot | None 
     if not state.document:
         raise StoreError(f"the cube at {path} has no state. Process it.")
     return Snapshot(mark, files, state)
+
+
+@contextmanager
+def _opened(path: str, options: Mapping[str, str] | None) -> Iterator[tuple[DeltaTable, FileSystem | None]]:
+    """The table, and what must read its files if `deltalake` cannot."""
+    folder = os.path.realpath(unquote(urlparse(path).path) if path.startswith("file:") else path)
+    if unquote(folder) == folder or not Path(folder).is_dir():
+        yield DeltaTable(path, storage_options=dict(options or {})), None
+        return
+    # deltalake takes a %20 in a folder's real name for a space, however it is written. So it gets just the log.
+    with TemporaryDirectory() as stand_in:
+        Path(stand_in, "_delta_log").symlink_to(Path(folder, "_delta_log"), target_is_directory=True)
+        yield DeltaTable(stand_in), SubTreeFileSystem(folder, LocalFileSystem())
