@@ -76,15 +76,26 @@ class _Translator:
         source = f" FROM {self.query(args['from_'].this)}" if args.get("from_") else ""
         for join in args.get("joins") or ():
             source += f" {join.side or join.kind} JOIN {self.query(join.this)}"
-            source += f" ON {self.sql(join.args['on'])}" if join.args.get("on") else ""
-        rest = f" WHERE {self._condition(args['where'].this)}" if args.get("where") else ""
-        rest += f" GROUP BY {self.listed(args['group'].expressions)}" if args.get("group") else ""
-        rest += f" ORDER BY {self.listed(args['order'].expressions)}" if args.get("order") else ""
-        rest += f" LIMIT {self.sql(args['limit'].expression)}" if args.get("limit") else ""
+            if join.args.get("on"):
+                source += f" ON {self.sql(join.args['on'])}"
+        rest = self._clauses(args)
         columns = [(each.alias, self.typed(each.unalias())) for each in node.expressions]
         self.types |= {name: type_ for name, (_, type_) in columns if name}
         selected = ", ".join(f"{sql} AS {_name(name)}" if name else sql for name, (sql, _) in columns)
-        return f"SELECT {'DISTINCT ' * bool(args.get('distinct'))}{selected}{source}{rest}"
+        select = "SELECT DISTINCT" if args.get("distinct") else "SELECT"
+        return f"{select} {selected}{source}{rest}"
+
+    def _clauses(self, args: Mapping[str, Any]) -> str:
+        sql = ""
+        if args.get("where"):
+            sql += f" WHERE {self._condition(args['where'].this)}"
+        if args.get("group"):
+            sql += f" GROUP BY {self.listed(args['group'].expressions)}"
+        if args.get("order"):
+            sql += f" ORDER BY {self.listed(args['order'].expressions)}"
+        if args.get("limit"):
+            sql += f" LIMIT {self.sql(args['limit'].expression)}"
+        return sql
 
     def sql(self, node: exp.Expr) -> str:
         return self.typed(node)[0]
@@ -107,7 +118,9 @@ class _Translator:
                 return constant(node)
             case exp.Neg():
                 sql, type_ = self.typed(node.this)
-                return f"(-{sql})", type_ if is_numeric(type_) else self._refuse(node)
+                if not is_numeric(type_):
+                    self._refuse(node)
+                return f"(-{sql})", type_
             case exp.Cast():
                 return self._conversion(node)
             case exp.Case():
@@ -120,7 +133,8 @@ class _Translator:
             case exp.Window():
                 sql, type_ = self.typed(node.this)
                 over = f"PARTITION BY {self.listed(node.args['partition_by'])}" if node.args.get("partition_by") else ""
-                over += f" ORDER BY {self.listed(node.args['order'].expressions)}" if node.args.get("order") else ""
+                if node.args.get("order"):
+                    over += f" ORDER BY {self.listed(node.args['order'].expressions)}"
                 return f"{sql} OVER ({over})", type_
             case exp.Ordered():
                 nulls = "FIRST" if node.args.get("nulls_first") else "LAST"
@@ -131,10 +145,12 @@ class _Translator:
 
     def _condition(self, node: exp.Expr) -> str:
         sql, type_ = self.typed(node)
-        return sql if type_ in ("boolean", "void") else self._refuse(node)
+        if type_ not in ("boolean", "void"):
+            self._refuse(node)
+        return sql
 
     def _predicate(self, node: exp.Expr) -> str:
-        negated = "NOT " * bool(node.args.get("negate"))
+        negated = "NOT " if node.args.get("negate") else ""
         match node:
             case exp.And() | exp.Or():
                 return f"({self._condition(node.left)} {node.key} {self._condition(node.right)})"
@@ -157,8 +173,10 @@ class _Translator:
         return self._refuse(node)
 
     def _alike(self, nodes: Sequence[exp.Expr]) -> Sequence[str]:
+        return self._comparable(nodes, [self.typed(node) for node in nodes])
+
+    def _comparable(self, nodes: Sequence[exp.Expr], typed: Sequence[Typed]) -> Sequence[str]:
         """Values to compare. Text in quotes takes the type of the others, if it is plainly of that type."""
-        typed = [self.typed(node) for node in nodes]
         common = reduce(
             wider, (type_ for node, (_, type_) in zip(nodes, typed, strict=True) if not node.is_string), "void"
         )
@@ -185,9 +203,8 @@ class _Translator:
         target = node.to.sql("spark").lower().replace(" ", "").replace("timestamp_ltz", "timestamp")
         target = "decimal(10,0)" if target == "decimal" else target
         exact = source in INTEGER_TYPES or source.startswith("decimal")
-        plain_text = node.this.is_string and re.fullmatch(
-            _LITERALS.get(target, r"-?[\d.]+(e[-+]?\d+)?" if target == "double" else "(?!)"), node.this.name
-        )
+        pattern = r"-?[\d.]+(e[-+]?\d+)?" if target == "double" else _LITERALS.get(target, "(?!)")
+        plain_text = node.this.is_string and re.fullmatch(pattern, node.this.name) is not None
         same = (
             source in ("void", target)
             or (is_numeric(source) and target == "double")
@@ -195,7 +212,9 @@ class _Translator:
             or (source in INTEGER_TYPES and target in INTEGER_TYPES)
             or (source in DATE_TYPES and target in DATE_TYPES)
         )
-        return cast(sql, target) if same or plain_text else self._refuse(node), target
+        if not (same or plain_text):
+            self._refuse(node)
+        return cast(sql, target), target
 
     def _case(self, node: exp.Case) -> Typed:
         if node.this:
@@ -213,7 +232,7 @@ class _Translator:
         name, arguments = node.name.lower(), [self.typed(each) for each in node.expressions]
         if name == "nullif" and len(arguments) == 2:
             type_ = arguments[0][1]
-            return cast(f"nullif({', '.join(self._alike(node.expressions))})", type_), type_
+            return cast(f"nullif({', '.join(self._comparable(node.expressions, arguments))})", type_), type_
         return function(name, arguments)
 
     def _refuse(self, node: exp.Expr) -> NoReturn:

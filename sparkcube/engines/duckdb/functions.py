@@ -69,6 +69,8 @@ def function(name: str, arguments: Sequence[Typed]) -> Typed:
         type_ = f"decimal({min(precision - scale + 1 + kept, 38)},{kept})"
         return cast(sqls[0], type_), type_
     form, allows, result = _FUNCTIONS.get(name, ("", lambda _: False, None))
-    if not allows(first) or len(sqls) != max(form.count("{}"), "{0}" in form):
-        raise NeedsSparkError(f"it uses {'a sketch' if name.startswith(('hll', 'kll')) else f'the function {name}'}")
+    arity = 1 if "{0}" in form else form.count("{}")
+    if not allows(first) or len(sqls) != arity:
+        what = "a sketch" if name.startswith(("hll", "kll")) else f"the function {name}"
+        raise NeedsSparkError(f"it uses {what}")
     return form.format(*sqls), result or first
