@@ -156,6 +156,7 @@ def split(name: str | list[str]) -> list[str]:
 
 
 def require_name(name: str, taken: Iterable[str]) -> None:
+    """Where there may be many names, pass `taken` as `Spellings`, which needs no search."""
     if not re.fullmatch(r"\w[\w \u0300-\u036f%()/&+-]*", name):
         raise ExpressionError(f"'{name}' cannot be a name. Use letters, digits, spaces and _.")
     if other := find(name, taken):

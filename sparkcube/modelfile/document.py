@@ -8,7 +8,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, ScalarNode
 from ruamel.yaml.reader import ReaderError
 
 from sparkcube.errors import ModelError, Problem
@@ -19,6 +21,9 @@ Place = tuple[str | int, ...]
 
 MAX_BYTES = 2_000_000
 MAX_VALUES = 200_000
+# Each fault costs a search of the model for a suggestion.
+MAX_FAULTS = 200
+_NAMED_PARTS = ("attributes", "dimensions", "measures", "calculations", "hierarchies")
 
 
 class Document:
@@ -29,6 +34,7 @@ class Document:
         self._lines: dict[Place, int] = {}
         self._included: dict[Place, Path] = {}
         self._values = 0
+        self._faults = 0
         if isinstance(written, Mapping):
             self.name, self.folder = "the model", Path.cwd()
             self.data = self._plain(written, ())
@@ -51,6 +57,7 @@ class Document:
         where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in shown).lstrip(".")
         file = self._included.get(folded[:2]) if len(place) > 2 else None
         self.problems.append(Problem(where, message, line, file.name if file else None))
+        self._count_fault()
 
     @contextmanager
     def at(self, *place: str | int) -> Iterator[None]:
@@ -58,9 +65,12 @@ class Document:
         try:
             yield
         except ExpressionError as error:
-            if not any(f"'{name}'" in fold(str(error)).split(". ")[0] for name in self.broken):
+            quoted = fold(str(error)).split(". ")[0].split("'")[1:-1]
+            if self.broken.isdisjoint(quoted):
                 self.report(place, str(error))
-            if len(place) > 1 and place[-2] in ("attributes", "dimensions", "measures", "calculations", "hierarchies"):
+            else:
+                self._count_fault()
+            if len(place) > 1 and place[-2] in _NAMED_PARTS:
                 self.broken.add(fold(str(place[-1])))
 
     def folder_of(self, place: Place) -> Path:
@@ -72,16 +82,27 @@ class Document:
         if self.problems:
             raise ModelError(self.name, self.problems)
 
+    def _count_fault(self) -> None:
+        self._faults += 1
+        if self._faults >= MAX_FAULTS:
+            stopped = Problem("", f"checking stopped after {MAX_FAULTS} faulty parts. Mend these, and check again.")
+            raise ModelError(self.name, [*self.problems, stopped])
+
     def _include_dimensions(self) -> None:
         dimensions = self.data.get(find("dimensions", self.data))
-        for name, value in list(dimensions.items()) if isinstance(dimensions, dict) else []:
+        if not isinstance(dimensions, dict):
+            return
+        for name, value in list(dimensions.items()):
             if isinstance(value, str):
                 place, file = ("dimensions", name), self.folder / value
                 try:
                     content = self._read(file, file.name)
                 except ModelError as error:
                     for problem in error.problems:
-                        self.problems.append(problem) if problem.line else self.report(place, problem.message)
+                        if problem.line:
+                            self.problems.append(problem)
+                        else:
+                            self.report(place, problem.message)
                     self.broken.add(fold(name))
                     del dimensions[name]
                 else:
@@ -94,7 +115,9 @@ class Document:
             if file.stat().st_size > MAX_BYTES:
                 raise OSError(0, f"it is larger than the limit of {MAX_BYTES:,} bytes")
             raw = file.read_bytes()
-            documents = [content for content in YAML().load_all(raw) if content is not None]
+            yaml = YAML()
+            yaml.Composer = _NamesAsKeys
+            documents = [content for content in yaml.load_all(raw) if content is not None]
             if len(documents) == 1 and isinstance(documents[0], Mapping):
                 return documents[0]
             message = f"{file.name} must hold one YAML mapping, with keys such as 'name' or 'source'."
@@ -103,6 +126,12 @@ class Document:
         except ReaderError as error:
             line = raw.count(b"\n", 0, error.position) + 1
             message = "this line has a character that is not UTF-8 text. Save the file as UTF-8."
+        except _KeyIsNoNameError as error:
+            line = error.line
+            message = (
+                "a list or a mapping stands where a name should. Write one `name: value` for each name, "
+                "and put quotes around text that starts with [ or {."
+            )
         except MarkedYAMLError as error:
             line, message = error.problem_mark.line + 1, _yaml_advice(error, raw)
         except (YAMLError, ValueError, RecursionError) as error:
@@ -123,6 +152,23 @@ class Document:
         if isinstance(value, list | tuple):
             return [self._plain(item, (*place, i)) for i, item in enumerate(value)]
         return str(value) if isinstance(value, str | Path) else value
+
+
+class _KeyIsNoNameError(Exception):
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+class _NamesAsKeys(Composer):
+    """YAML allows any value as a key, and ruamel fails on some only once it has lost their lines."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        line = self.parser.peek_event().start_mark.line + 1
+        node = super().compose_node(parent, index)
+        is_key = isinstance(parent, MappingNode) and index is None
+        if is_key and not isinstance(node, ScalarNode):
+            raise _KeyIsNoNameError(line)
+        return node
 
 
 def _folded(place: Place) -> Place:

@@ -1,6 +1,7 @@
 """Resolves a measure group."""
 
 from dataclasses import replace
+from functools import cache
 
 from sparkcube.model.dimensions import Dimension
 from sparkcube.model.fields import Expr, Field
@@ -8,13 +9,13 @@ from sparkcube.model.groups import Measure, MeasureGroup
 from sparkcube.model.measures import split_measure
 from sparkcube.model.names import Names, reaches, require_name, split
 from sparkcube.model.sources import Inbox
-from sparkcube.modelfile.aggregations import Fields, expand, require_few
+from sparkcube.modelfile.aggregations import Choices, Fields, choices_of, expand
 from sparkcube.modelfile.document import Place
 from sparkcube.modelfile.roles import resolve_roles
 from sparkcube.modelfile.scope import Scope, fact_expression
 from sparkcube.modelfile.spec import GroupSpec, MeasureSpec
 from sparkcube.sql.expressions import ExpressionError, require_stable, rewrite
-from sparkcube.words import find
+from sparkcube.words import Spellings, find
 
 
 class GroupResolver:
@@ -30,9 +31,12 @@ class GroupResolver:
             description=spec.description,
         )
         self.names = Names.of_group(dimensions, self.group)
+        # Aggregations name the same few attributes over and over.
+        self._named_levels = cache(self.names.levels)
+        self._steps = cache(self._find_steps)
 
-    def resolve(self, taken: list[str]) -> MeasureGroup:
-        """`taken` has the measure names of the groups before this one."""
+    def resolve(self, taken: Spellings) -> MeasureGroup:
+        """`taken` has the measure names of the groups before this one, and gains those of this one."""
         spec, group = self.spec, self.group
         with self.at(*self.place, "filter"):
             group = replace(group, filter=self._row(spec.filter, (*self.place, "filter")) if spec.filter else None)
@@ -46,8 +50,9 @@ class GroupResolver:
         measures: dict[str, Measure] = {}
         for name, measure in spec.measures.items():
             with self.at(*self.place, "measures", name):
-                require_name(name, [*taken, *measures])
+                require_name(name, taken)
                 measures[name] = self._measure(measure, (*self.place, "measures", name))
+                taken.add(name)
         if not spec.measures and not self.scope.document.problems:
             self.scope.document.report(self.place, "a measure group needs 'measures', such as `rows: count(*)`.")
         return replace(group, measures=measures, aggregations=self._aggregations())
@@ -69,18 +74,22 @@ class GroupResolver:
     def _aggregations(self) -> tuple[Fields, ...] | None:
         if self.spec.aggregations is None:
             return None
-        sets: dict[frozenset[Field], Fields] = {}
+        entries: list[Choices] = []
         for i, entry in enumerate(self.spec.aggregations):
             place = (*self.place, "aggregations", i)
             for name in (*entry.attributes, *entry.cube, *entry.rollup):
                 with self.at(*place):
                     self._levels(name, place)
             with self.at(*place):
-                sets |= {frozenset(fields): fields for fields in expand(entry, self.names, self.names.levels)}
+                entries.append(choices_of(entry, self._named_levels, self._steps))
         with self.at(*self.place, "aggregations"):
-            require_few(len(sets))
-            return tuple(sets.values())
+            return expand(entries)
         return ()
+
+    def _find_steps(self, name: str) -> list[Fields]:
+        """A hierarchy is entered a level at a time."""
+        fields = self._named_levels(name)
+        return [fields[: n + 1] for n in range(len(fields))] if self.names.hierarchy(name) else [fields]
 
     def _row(self, text: str, place: Place, *, aggregate: bool = False) -> Expr:
         expr = fact_expression(text, self.names, aggregate=aggregate)
@@ -89,7 +98,7 @@ class GroupResolver:
         return expr
 
     def _levels(self, name: str, place: Place) -> Fields:
-        return tuple(self._use(field, place) for field in self.names.levels(name))
+        return tuple(self._use(field, place) for field in self._named_levels(name))
 
     def _use(self, field: Field, place: Place) -> Field:
         if not reaches(self.group, field):

@@ -10,12 +10,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from sparkcube.errors import UsageError
-from sparkcube.model.calculations import Formulas
+from sparkcube.model.calculations import check_calculations
 from sparkcube.model.cube import Calculation, Model
 from sparkcube.model.dimensions import Dimension
 from sparkcube.model.fields import Field
+from sparkcube.model.formula_parser import FormulaParser
+from sparkcube.model.formulas import Formula
 from sparkcube.model.groups import MeasureGroup
-from sparkcube.model.hidden import Purpose, serving
+from sparkcube.model.hidden import Hidden, Purpose
 from sparkcube.model.names import require_name, visible
 from sparkcube.model.sources import Location
 from sparkcube.modelfile.dimensions import resolve_dimension
@@ -26,7 +28,7 @@ from sparkcube.modelfile.scope import Scope
 from sparkcube.modelfile.shape import check_shape
 from sparkcube.modelfile.spec import CubeSpec, ErrorsSpec
 from sparkcube.sql.expressions import ExpressionError
-from sparkcube.words import find, suggest
+from sparkcube.words import Spellings, find, suggest
 
 Written = str | Path | Mapping[str, Any]
 
@@ -63,23 +65,25 @@ def _resolve(document: Document, spec: CubeSpec, variables: Mapping[str, str], o
     with document.at("store"):
         store = locate(substitute(spec.store, variables), document.folder)
     with document.at("name"):
-        if not re.fullmatch(
-            r"[^\W_][\w-]*" if store.is_path else r"[A-Za-z]\w*", spec.name, 0 if store.is_path else re.A
-        ):
+        pattern = r"[^\W_][\w-]*" if store.is_path else r"[A-Za-z][A-Za-z0-9_]*"
+        if not re.fullmatch(pattern, spec.name):
             raise ExpressionError("the name becomes a table's: start with a letter, then use letters, digits and _.")
     scope = Scope(document, spec, store, variables, overrides)
     dimensions: dict[str, Dimension] = {}
+    dimension_names = Spellings()
     for name, dimension in spec.dimensions.items():
         with document.at("dimensions", name):
-            require_name(name, dimensions)
+            require_name(name, dimension_names)
             dimensions[name] = resolve_dimension(scope, name, dimension)
+            dimension_names.add(name)
     groups: dict[str, MeasureGroup] = {}
+    group_names, measure_names, alignment = Spellings(), Spellings(), _Alignment()
     for name, group in _aligned(spec):
         with document.at("measure_groups", name):
-            require_name(name, groups)
-            taken = [measure for other in groups.values() for measure in other.measures]
-            groups[name] = GroupResolver(scope, name, group, dimensions).resolve(taken)
-            _require_aligned(groups[name], groups)
+            require_name(name, group_names)
+            groups[name] = GroupResolver(scope, name, group, dimensions).resolve(measure_names)
+            group_names.add(name)
+            alignment.require(groups[name])
     if not spec.measure_groups and not document.problems:
         document.report((), "'measure_groups' is missing. A cube needs at least one fact table.")
     model = Model(spec.name, store, _time_zone(document, spec), dimensions, groups, description=spec.description)
@@ -88,7 +92,7 @@ def _resolve(document: Document, spec: CubeSpec, variables: Mapping[str, str], o
 
 def _aligned(spec: CubeSpec) -> list[tuple[str, Any]]:
     """The groups, with roles and attributes that differ only in case spelt one way, so that they align."""
-    seen: dict[str, list[str]] = {"dimensions": list(spec.dimensions), "attributes": []}
+    seen = {"dimensions": Spellings(spec.dimensions), "attributes": Spellings()}
     out = []
     for name, group in spec.measure_groups.items():
         update = {}
@@ -96,20 +100,31 @@ def _aligned(spec: CubeSpec) -> list[tuple[str, Any]]:
             written = getattr(group, kind)
             respelt = {find(key, known) or key: value for key, value in written.items()}
             update[kind] = respelt if len(respelt) == len(written) else written
-            known.extend(written)
+            known.update(written)
         out.append((name, group.model_copy(update=update)))
     return out
 
 
-def _require_aligned(group: MeasureGroup, groups: dict[str, MeasureGroup]) -> None:
-    for other in groups.values():
-        for name in group.roles.keys() & other.roles.keys():
-            if group.roles[name].dimension != other.roles[name].dimension:
-                raise ExpressionError(f"the role {name} is another dimension in {other.name}. Rename one of the two.")
-        for name in set(visible(group.attributes)) & other.attributes.keys():
-            ours, theirs = (set(serving(name, g.attributes, Purpose.KEY, Purpose.ORDER)) for g in (group, other))
+class _Alignment:
+    """Holds each role and fact attribute to the meaning that it has in the first group with it."""
+
+    def __init__(self) -> None:
+        self._roles: dict[str, tuple[str, str]] = {}
+        self._attributes: dict[str, tuple[str, set[str]]] = {}
+
+    def require(self, group: MeasureGroup) -> None:
+        for name, role in group.roles.items():
+            other, dimension = self._roles.setdefault(name, (group.name, role.dimension))
+            if role.dimension != dimension:
+                raise ExpressionError(f"the role {name} is another dimension in {other}. Rename one of the two.")
+        companions: dict[str, set[str]] = {name: set() for name in visible(group.attributes)}
+        for name in group.attributes:
+            if isinstance(name, Hidden) and name.purpose in (Purpose.KEY, Purpose.ORDER):
+                companions[name.owner].add(name)
+        for name, ours in companions.items():
+            other, theirs = self._attributes.setdefault(name, (group.name, ours))
             if ours != theirs:
-                raise ExpressionError(f"{name} needs the same 'key' and 'order_by' here as in {other.name}.")
+                raise ExpressionError(f"{name} needs the same 'key' and 'order_by' here as in {other}.")
 
 
 def _time_zone(document: Document, spec: CubeSpec) -> str:
@@ -123,11 +138,19 @@ def _time_zone(document: Document, spec: CubeSpec) -> str:
 
 
 def _with_calculations(document: Document, spec: CubeSpec, model: Model) -> Model:
-    written = {name: Calculation(c.expr, c.description, c.format) for name, c in spec.calculations.items()}
-    sound: dict[str, Calculation] = {}
+    written: dict[str, Calculation] = {}
+    taken = Spellings(model.measures)
+    for name, each in spec.calculations.items():
+        with document.at("calculations", name):
+            require_name(name, taken)
+            taken.add(name)
+            written[name] = Calculation(each.expr, each.description, each.format)
+    parser = FormulaParser(replace(model, calculations=written))
+    formulas: dict[str, Formula] = {}
     for name, calculation in written.items():
         with document.at("calculations", name):
-            require_name(name, [*model.measures, *sound])
-            Formulas(replace(model, calculations=written)).named(name)
-            sound[name] = calculation
-    return replace(model, calculations=sound)
+            formulas[name] = parser.parse(calculation.sql)
+    checked = check_calculations(model, formulas)
+    for name, fault in checked.faults.items():
+        document.report(("calculations", name), str(fault))
+    return replace(model, calculations={name: each for name, each in written.items() if name in checked.sound})

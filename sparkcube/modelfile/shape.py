@@ -21,6 +21,19 @@ _EXPECTED = {
 }
 
 
+class _Removed:
+    """The faulty parts that were set aside."""
+
+    def __init__(self) -> None:
+        self.places: set[Place] = set()
+        self.at_or_above: set[Place] = set()
+        """An error at one of these follows from a removal, and is not reported again."""
+
+    def add(self, place: Place) -> None:
+        self.places.add(place)
+        self.at_or_above.update(place[:n] for n in range(len(place) + 1))
+
+
 def check_shape(document: Document) -> CubeSpec:
     _remove_nulls(document, document.data, ())
     for key, stand_in in (("name", "cube"), ("store", "./cubes")):
@@ -29,7 +42,7 @@ def check_shape(document: Document) -> CubeSpec:
             if not misspelt and key not in document.broken:
                 document.report((), f"'{key}' is missing.")
             document.data.setdefault(key, stand_in)
-    removed: set[Place] = set()
+    removed = _Removed()
     while True:
         try:
             return CubeSpec.model_validate(document.data)
@@ -43,7 +56,9 @@ def check_shape(document: Document) -> CubeSpec:
 
 
 def _remove_nulls(document: Document, value: Any, place: Place) -> None:
-    items = list(value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else [])
+    if not isinstance(value, dict | list):
+        return
+    items = list(value.items() if isinstance(value, dict) else enumerate(value))
     for key, item in reversed(items):
         if item is None:
             document.report((*place, key), "has no value. If the value starts with #, put it in quotes.")
@@ -53,7 +68,7 @@ def _remove_nulls(document: Document, value: Any, place: Place) -> None:
             _remove_nulls(document, item, (*place, key))
 
 
-def _set_aside(document: Document, error: ErrorDetails, removed: set[Place]) -> bool:
+def _set_aside(document: Document, error: ErrorDetails, removed: _Removed) -> bool:
     """Report an error and take its cause out of the data. False if nothing can be taken out."""
     place, holder = _locate(document.data, error["loc"])
     key = str(error["loc"][-1])
@@ -65,12 +80,12 @@ def _set_aside(document: Document, error: ErrorDetails, removed: set[Place]) -> 
         if meant and not find(meant, holder) and key not in _RESERVED:
             holder[meant] = value
         return True
-    if not any(gone[: len(place)] == place for gone in removed):
+    if place not in removed.at_or_above:
         if error["type"] != "missing":
             document.report(place, _EXPECTED.get(error["type"], error["msg"].replace("Input", "this", 1) + "."))
         elif key not in document.broken:
             document.report(place, f"'{key}' is missing.")
-    if place and place not in removed and len(place) >= len(error["loc"]) - 2:
+    if place and place not in removed.places and len(place) >= len(error["loc"]) - 2:
         removed.add(place)
         document.broken.add(fold(str(place[-1])))
         del holder[place[-1]]

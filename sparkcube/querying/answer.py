@@ -87,8 +87,10 @@ class _Builder:
         values = [*(f.sql for f in by), *(f"_m{i}" for i in range(len(self.measures))), "_subtotal"]
         columns = ", ".join(f"{value} AS {quote(name)}" for value, name in zip(values, names, strict=False))
         sql = f"SELECT {columns} FROM ({rows}) AS answer"
-        sql += f" ORDER BY {', '.join(order)}" if order and ordered else ""
-        sql += f" LIMIT {question.limit}" if question.limit is not None and not question.per else ""
+        if order and ordered:
+            sql += f" ORDER BY {', '.join(order)}"
+        if question.limit is not None and not question.per:
+            sql += f" LIMIT {question.limit}"
         routes = list(dict.fromkeys(self.cells.routes))
         return Answer(
             sql,
@@ -129,15 +131,17 @@ class _Builder:
             for name, text in self.measures.items()
         }
         shown = list(formulas.terms.values())
-        values = [f"{sql} AS _m{i}" for i, sql in enumerate([*asked.values(), *map(formulas.named, self.hidden)])]
+        columns = [*asked.values(), *map(formulas.named, self.hidden)]
+        values = [f"{sql.text} AS _m{i}" for i, sql in enumerate(columns)]
         if question.having:
-            values.append(f"{formulas.formula(self.resolver.filled(question.having), known=asked)} AS _having")
+            values.append(f"{formulas.formula(self.resolver.filled(question.having), asked).text} AS _having")
         self.used |= formulas.used
         for name in (term.measure for term in formulas.terms.values() if not cells.reached(term, by)):
             self.notes[f"{name} is NULL where its measure group does not reach an attribute of the question"] = None
         rows = cells.of_terms(
             formulas.terms.values(), shown, by, all_members(cells, by) if question.empty and by else None
         )
+        rows = formulas.over(rows)
         present = {*cells.keys(by), *cells.orders(by)}
         types = {each.sql: self.resolver.types[each.alias] for each in cells.names.stored_with(self.by)}
         keys = [
@@ -150,10 +154,11 @@ class _Builder:
         name, descends = sort_key(text)
         direction = "DESC NULLS LAST" if descends else "ASC NULLS LAST"
         columns = {column_name(field): field for field in self.by}
-        if not (found := find(name.strip("`"), self.measures)) and (
-            found := find(name, [*self.model.measures, *self.model.calculations])
-        ):
-            self.hidden += [found] * (found not in self.hidden)
+        found = find(name.strip("`"), self.measures)
+        if not found:
+            found = find(name, [*self.model.measures, *self.model.calculations])
+            if found and found not in self.hidden:
+                self.hidden.append(found)
         if found:
             return [f"_m{[*self.measures, *self.hidden].index(found)} {direction}"]
         field = columns.get(find(name, columns) or "") or (self.resolver.names.field(name) if "." in name else None)
@@ -166,7 +171,8 @@ class _Builder:
     def _member_order(self, fields: Sequence[Field], direction: str = "ASC NULLS LAST") -> list[str]:
         out = []
         for field in fields:
-            # A subtotal follows the rows that it sums up.
-            out += [f"_subtotal >= {len(self.by) - self.by.index(field)} ASC"] * self.question.subtotals
+            if self.question.subtotals:
+                # A subtotal follows the rows that it sums up.
+                out.append(f"_subtotal >= {len(self.by) - self.by.index(field)} ASC")
             out += [f"{column} {direction}" for column in (*self.cells.orders([field]), *self.cells.keys([field]))]
         return out

@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sparkcube.errors import QueryError
-from sparkcube.model.calculations import Term, Total, Window
 from sparkcube.model.fields import Field
 from sparkcube.model.groups import Call, Measure
 from sparkcube.model.hidden import KNOWN, Purpose
 from sparkcube.model.layout import Aggregation, measure_key, value_id
 from sparkcube.model.merging import average, average_type, finish, merge
 from sparkcube.model.names import Names, reaches
+from sparkcube.model.terms import Term, Total, Window
 from sparkcube.querying.question import Condition, all_of
 from sparkcube.querying.relations import Engine, Relations
 from sparkcube.querying.routing import FACTS, Choice, choose
@@ -174,14 +174,15 @@ class Cells:
     def _value(self, group: str, call: Call, aggregation: Aggregation | None, joined: bool) -> str:
         stored = self.layout.groups[group]
         if aggregation is None:
-            sketched = call.states and call.states[0].merge in ("hll", "kll")
+            sketched = bool(call.states) and call.states[0].merge in ("hll", "kll")
             sql = (
                 finish(call, {state.id: state.sql for state in call.states}, stored.types)
                 if sketched
                 else call.expr.sql
             )
-            for each in call.expr.fields if joined else ():
-                sql = sql.replace(each.sql, f"s.{each.sql}")
+            if joined:
+                for each in call.expr.fields:
+                    sql = sql.replace(each.sql, f"s.{each.sql}")
             return sql
         if call.value:
             column = stored.columns[value_id(call.value)]

@@ -33,8 +33,8 @@ def _members(cells: Cells, owner: Field, by: Sequence[Field]) -> str:
     relations, selects = cells.relations, []
     if owner.role:
         selects.append(relations.members(owner.role, fields))
-    for name, group in cells.layout.model.groups.items() if not owner.role else ():
-        if not reaches(group, owner):
+    for name, group in cells.layout.model.groups.items():
+        if owner.role or not reaches(group, owner):
             continue
         finest = max((field.level or "day" for field in by), key=FINENESS.__getitem__)
         timeline = Timeline(relations, cells.engine, name, [name])

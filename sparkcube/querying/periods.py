@@ -13,7 +13,7 @@ from itertools import pairwise
 from typing import Any
 
 from sparkcube.errors import QueryError
-from sparkcube.model.calculations import Window
+from sparkcube.model.terms import Window
 
 Span = tuple[int, int]
 
@@ -51,10 +51,11 @@ def date_span(start: date, level: str, windows: Sequence[Window]) -> Span | None
         elif window.kind == "rolling":
             first = shifted(start_of(last, level), level, 1 - window.count)
         else:
-            # A year back is 52 weeks for weeks, so that they stay whole.
-            unit, n = (
-                (level, window.count) if window.kind == "previous" else ("week", 52) if level == "week" else ("year", 1)
-            )
+            if window.kind == "previous":
+                unit, n = level, window.count
+            else:
+                # A year back is 52 weeks for weeks, so that they stay whole.
+                unit, n = ("week", 52) if level == "week" else ("year", 1)
             first, last = shifted(first, unit, -n), end_of(shifted(last, unit, -n), level)
     return (first - EPOCH).days, (last - EPOCH).days
 

@@ -111,7 +111,8 @@ class Resolver:
         seen: set[Field] = set()
 
         def column(parts: list[str]) -> str:
-            seen.add(field := self._typed(self.names.field(parts)))
+            field = self._typed(self.names.field(parts))
+            seen.add(field)
             return field.sql
 
         sql = rewrite(self.filled(text), column)

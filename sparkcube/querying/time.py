@@ -6,11 +6,11 @@ from datetime import date, timedelta
 from typing import Any
 
 from sparkcube.errors import QueryError
-from sparkcube.model.calculations import Window
 from sparkcube.model.fields import DATE_LEVELS, Field
 from sparkcube.model.hidden import Purpose
 from sparkcube.model.layout import DATE_TYPES, GroupLayout
 from sparkcube.model.names import Names, at_level, reaches, visible
+from sparkcube.model.terms import Window
 from sparkcube.querying.periods import EPOCH, FINENESS, Calendar, Period, Span, date_span, start_of
 from sparkcube.querying.question import Condition, all_of
 from sparkcube.querying.relations import Engine, Relations
@@ -101,7 +101,10 @@ class Timeline:
             starts = sorted({start_of(day, level) for day in days})
             open_ended = bool(days) and max(days) == date(found[1].year + 1, 12, 31)
             with_facts = [start for start in starts if start <= found[1]]
-            starts = (with_facts or starts) if by else (with_facts if open_ended and with_facts else starts)[-1:]
+            if with_facts and (by or open_ended):
+                starts = with_facts
+            if not by:
+                starts = starts[-1:]
         spans = {(start - EPOCH).days: date_span(start, level, windows) for start in starts}
         shown = [f"{at_level('date_from_unix_date(_n)', field.level or 'day')} AS {field.sql}" for field in by]
         pairs = f"SELECT {', '.join([*shown, 'explode(sequence(_first, _last)) AS _p0'])} FROM {_values(spans)}"
@@ -123,7 +126,9 @@ class Timeline:
         selected = [row[0] for row in rows if row[1]]
         with_facts = [n for n in selected if n <= max((row[0] for row in rows if row[2]), default=-1)]
         open_ended = selected[-1:] == [len(rows) - 1]
-        shown = (with_facts or selected) if by else (with_facts if open_ended and with_facts else selected)[-1:]
+        shown = with_facts if with_facts and (by or open_ended) else selected
+        if not by:
+            shown = shown[-1:]
         splitting = [f.name for c in where for f in c.fields if f not in time]
         if splitting and not all(rows[n][3] for n in shown):
             raise QueryError(
@@ -152,7 +157,7 @@ class Timeline:
             )
         asked = [f for f in (by or [f for c in where for f in c.fields]) if f in time]
         own = [window.level for window in windows if window.level]
-        outside_only = where and not by and any(f not in time for c in where for f in c.fields)
+        outside_only = not by and any(f not in time for c in where for f in c.fields)
         depth = len(time) if outside_only else max(map(time.index, asked or own or self._no_period(time[-1]))) + 1
         levels = time[:depth]
         _require_steps(windows, levels[-1])
