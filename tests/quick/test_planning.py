@@ -1,5 +1,7 @@
 """The rules of planning, without Spark."""
 
+from itertools import pairwise
+
 import pytest
 
 from sparkcube import UsageError
@@ -118,7 +120,7 @@ def test_partitions_are_picked_by_name_and_by_range():
     ],
 )
 def test_partitions_are_ordered_by_their_typed_values(type_, values):
-    assert sorted(reversed(values), key=lambda value: key(value, type_).order) == values
+    assert all(key(a, type_).order < key(b, type_).order for a, b in pairwise(values))
 
 
 def test_requests_are_checked():

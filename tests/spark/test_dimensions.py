@@ -293,3 +293,58 @@ def test_a_snowflake_is_read_as_it_stood_at_one_moment(shop):
 
     assert run.versions == {"orders": 0, "store": 1, "store.city": 1}
     assert shop.ask(by="store.region") == {"South": 10}
+
+
+def test_a_sister_cube_cannot_accept_a_change_to_a_rigid_attribute(shop):
+    shop.with_stores((1, "North", ""))
+    shop.insert(order(JAN, 10))
+    sister = shop.fresh_cube(name="sister")
+    shop.model["dimensions"]["store"]["attributes"]["region"] = {"expr": "region", "rigid": True}
+    shop.cube.process()
+    shop.sql(f"UPDATE {shop.stores} SET region = 'South'")
+    sister.process_dimension("store", "full")
+
+    for dimensions in ("default", "skip"):
+        with pytest.raises(ProcessError, match=r"store\.region is rigid"):
+            shop.cube.process(dimensions=dimensions)
+    shop.model["dimensions"]["store"]["attributes"]["note"] = "note"
+    with pytest.raises(ProcessError, match=r"store\.region is rigid"):
+        shop.cube.process()  # nor does a new definition, which is stored in another table
+    del shop.model["dimensions"]["store"]["attributes"]["note"]
+
+    shop.sql(f"UPDATE {shop.stores} SET region = 'North'")
+    assert actions(shop.process()) == {"2026-01": "skip"}
+    shop.sql(f"UPDATE {shop.stores} SET region = 'West'")
+    shop.cube.process_dimension("store", "full")
+    assert actions(shop.process()) == {"2026-01": "update"}
+
+
+def test_a_widened_varchar_and_a_respelt_attribute_do_not_stop_a_members_change(shop):
+    shop.sql(f"CREATE TABLE {shop.stores} (id INT, region VARCHAR(3), note STRING) USING delta")
+    shop.with_stores((1, "N", ""))
+    shop.insert(order(JAN, 10))
+    shop.cube.process()
+    [stored] = (shop.folder / "cubes" / "_dimension").glob("d*")
+    [column] = [
+        name for name, type_ in shop.sql(f"FROM delta.`{stored}`").dtypes if (name[0], type_) == ("a", "string")
+    ]
+    # As format 1 left it.
+    limited = shop.sql(f"FROM delta.`{stored}`").withMetadata(column, {"__CHAR_VARCHAR_TYPE_STRING": "varchar(3)"})
+    limited.write.format("delta").partitionBy("_layer").save(str(stored), mode="overwrite", overwriteSchema=True)
+    shop.sql(f"ALTER TABLE {shop.stores} ALTER COLUMN region TYPE VARCHAR(30)")
+    shop.sql(f"UPDATE {shop.stores} SET region = 'North by north-west'")
+    shop.model["dimensions"]["store"]["attributes"] = {"Region": "region"}
+
+    assert actions(shop.cube.process()) == {"2026-01": "update"}
+    assert shop.ask(by="store.region") == {"North by north-west": 10}
+
+
+def test_a_repeated_key_in_a_joined_table_is_named_with_its_table(shop):
+    shop.write("cities", [(7, "North"), (7, "South"), (8, "East"), (8, "West")], {"id": "int", "region": "string"})
+    shop.write("stores", [(1, 7)], {"id": "int", "city_id": "int"})
+    city = {"source": str(shop.folder / "cities"), "keys": {"city_id": "id"}}
+    store = {"source": str(shop.folder / "stores"), "key": "id", "joins": {"city": city}}
+    shop.model["dimensions"] = {"store": store | {"attributes": {"region": "city.region"}}}
+
+    with pytest.raises(ProcessError, match=r"joined table city, .*/cities, repeats these keys: 7\."):
+        shop.cube.process_dimension("store")

@@ -1,9 +1,11 @@
 """What a limited or failed run leaves undone must still be right after further changes."""
 
+from datetime import date
+
 import pytest
 
 from sparkcube import ProcessError
-from tests.shop import BATCH_IDS, FEB, JAN, actions, order
+from tests.shop import BATCH_IDS, FEB, JAN, Died, actions, at, die, order
 
 pytestmark = pytest.mark.filterwarnings("ignore::sparkcube.PartialCubeWarning")
 
@@ -54,3 +56,33 @@ def test_repeating_a_run_does_not_get_it_past_a_limit_on_key_errors(shop):
     for _ in range(2):
         with pytest.raises(ProcessError, match="has 2 rows whose store"):
             shop.cube.process(batch_size=1)
+
+
+def test_a_limited_run_does_not_drop_purged_partitions_outside_its_range(shop):
+    shop.with_stores((1, "North", ""), (2, "East", ""))
+    shop.insert(order(JAN, 10, id=1), order(FEB, 5, store=2))
+    shop.cube.process()
+    shop.sql(f"DELETE FROM {shop.orders} WHERE id = 1")
+    shop.sql(f"UPDATE {shop.stores} SET region = 'South' WHERE id = 2")
+
+    with pytest.raises(ProcessError, match=r"would have to drop 1 partition outside its range.*orders 2026-01"):
+        shop.cube.process(partitions="2026-02..")
+
+    assert shop.ask() == {"2026-01": 10, "2026-02": 5}
+
+
+def test_a_run_that_stopped_after_new_partitioning_goes_on_under_the_new_names(shop):
+    shop.insert(order(date(2026, 1, 1), 10), order(FEB, 5))
+    shop.model["measure_groups"]["other"] = {"source": shop.group["source"], "measures": {"lines": "count(*)"}}
+    events = []
+    shop.cube.process(progress=events.append)
+    assert "computing batch 1 of 1: orders 2026-01, orders 2026-02, other all" in [event.message for event in events]
+
+    shop.group["partition_by"] = "day.day"
+    assert actions(shop.cube.process(), "orders") == {"2026-01-01": "full", "2026-02": "drop", "2026-02-10": "full"}
+
+    shop.group["partition_by"] = ["channel", "day.year"]
+    with pytest.raises(Died):
+        shop.cube.process(batch_size=1, progress=at("committed", die))
+    assert actions(shop.cube.process(), "orders") == {"2026-02-10": "drop", "web/2026": "full"}
+    assert shop.total() == 15
