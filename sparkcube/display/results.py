@@ -125,7 +125,13 @@ def _verification(found: Verification) -> list[View]:
 def _vacuumed(done: Vacuumed) -> list[View]:
     notes = ["cleared what earlier runs left in staging"] if done.staging_cleared else []
     notes += [f"{name}: removed {n:,} old generations" for name, n in done.generations_removed.items()]
-    notes.append(f"deleted files unused for {done.retain_hours:g} hours from {len(done.tables)} tables")
+    if done.tables:
+        notes.append(f"deleted files unused for {done.retain_hours:g} hours from {counted(len(done.tables), 'table')}")
+    for table, until in done.postponed.items():
+        notes.append(
+            f"{table}: files are kept until {until:%Y-%m-%d %H:%M} UTC, as under its earlier, shorter retention "
+            "Delta may have forgotten when they were replaced"
+        )
     return [View(f"{done.cube}: vacuumed", notes=notes)]
 
 

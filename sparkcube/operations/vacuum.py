@@ -3,24 +3,28 @@
 import time
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 
 from sparkcube.errors import StoreError, UsageError
 from sparkcube.lake.cube_table import Draft, Stored
 from sparkcube.lake.dimension_table import StoredDimension, holds_in
 from sparkcube.lake.fence import Outrun, locked
 from sparkcube.lake.history import history_table
-from sparkcube.lake.tables import Table
+from sparkcube.lake.retention import delete_replaced_files
 from sparkcube.processing.context import Context
 from sparkcube.results.upkeep import Vacuumed
 from sparkcube.store.places import Kind, in_store
 from sparkcube.store.state import Generation
 
 DEFAULT_HOURS = 168
+_MOST_HOURS = 100 * 365 * 24
 
 
 def vacuum(context: Context, retain_hours: float) -> Vacuumed:
     if retain_hours < 0:
         raise UsageError("the hours to retain cannot be negative.")
+    if not retain_hours <= _MOST_HOURS:
+        raise UsageError(f"the hours to retain can be at most {_MOST_HOURS:,}, which is a hundred years.")
     spark, model = context.spark, context.model
     with context.explained(StoreError, f"cannot vacuum {model.name}"), context.stage("vacuum"):
         draft = context.draft().resumed(None)
@@ -42,17 +46,13 @@ def vacuum(context: Context, retain_hours: float) -> Vacuumed:
         if history in tables:
             with locked(history):
                 spark.sql(f"OPTIMIZE {history.sql}").collect()
-        if retain_hours < DEFAULT_HOURS:
-            spark.conf.set("spark.databricks.delta.retentionDurationCheck.enabled", "false")
+        vacuumed, postponed = [], {}
         for table in tables:
-            _delete_files(table, retain_hours)
-    return Vacuumed(model.name, cleared, removed, [str(table) for table in tables], retain_hours)
-
-
-def _delete_files(table: Table, hours: float) -> None:
-    # The lock keeps a short retention from taking the files of a local write in flight.
-    with locked(table):
-        table.spark.sql(f"VACUUM {table.sql} RETAIN {hours:f} HOURS").collect()
+            if until := delete_replaced_files(table, timedelta(hours=retain_hours)):
+                postponed[str(table)] = until
+            else:
+                vacuumed.append(str(table))
+    return Vacuumed(model.name, cleared, removed, vacuumed, retain_hours, postponed)
 
 
 def _prune(context: Context, stored: StoredDimension) -> int:

@@ -1,6 +1,7 @@
 """What `verify` and `vacuum` return."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from sparkcube.results.shown import Shown
@@ -39,4 +40,7 @@ class Vacuumed(Shown):
     generations_removed: dict[str, int]
     """By stored dimension."""
     tables: list[str]
+    """Those whose replaced files were deleted."""
     retain_hours: float
+    postponed: dict[str, datetime] = field(default_factory=dict)
+    """Tables that had a shorter retention and so kept all their files, with the time from which `vacuum` frees them."""
