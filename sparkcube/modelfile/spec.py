@@ -164,6 +164,7 @@ class CubeSpec(Spec):
     version: Literal[1] = 1
     name: str
     store: str
+    one_driver: bool = False
     time_zone: str = "UTC"
     description: str = ""
     dimensions: dict[str, Annotated[DimensionSpec, BeforeValidator(lambda v: v, str | DimensionSpec)]] = {}
