@@ -1,17 +1,16 @@
-"""One story of a cube, on a session of the kind named. Run by test_deployment.py, as a process has one Spark."""
+"""One story of a cube, on a session of the kind named. It runs by itself, as a process has one Spark."""
 
 import json
-import os
 import sys
 from pathlib import Path
 
-import pyspark
 import pytest
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 import sparkcube
 from tests.conftest import SMALL_DATA
+from tests.full.s3 import spark_settings
 from tests.shop import FEB, JAN, Shop, actions, order, rows
 
 
@@ -22,6 +21,12 @@ class Place(str):
         return Place(f"{self}/{name}")
 
 
+def tell(run, *arguments, **options):
+    """Builds, changes and checks a cube in another process, which prints the actions of each run."""
+    out = run("python", "-m", "tests.full.story", *arguments, cwd=Path(__file__).parents[2], **options).stdout
+    assert json.loads(out.splitlines()[-1]) == [["full", "full"], ["add", "skip"], ["update", "full"]]
+
+
 def refuse(*_, **__):
     raise AnalysisException("[NOT_SUPPORTED_WITH_SERVERLESS] refused")
 
@@ -30,24 +35,7 @@ def session(kind, address):
     if kind == "local":
         return sparkcube.local_spark(SMALL_DATA)
     if kind == "s3":
-        import boto3
-
-        boto3.client(
-            "s3", endpoint_url=address, aws_access_key_id="key", aws_secret_access_key="secret", region_name="us-east-1"
-        ).create_bucket(Bucket="lake")
-        hadoop = next(Path(pyspark.__path__[0], "jars").glob("hadoop-client-api-*")).stem.rpartition("-")[2]
-        s3a = {
-            "endpoint": address,
-            "endpoint.region": "us-east-1",
-            "path.style.access": "true",
-            "access.key": "key",
-            "secret.key": "secret",
-        }
-        s3a["aws.credentials.provider"] = "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"
-        settings = {f"spark.hadoop.fs.s3a.{key}": value for key, value in s3a.items()}
-        return sparkcube.local_spark(
-            SMALL_DATA | settings | {"spark.jars.packages": f"org.apache.hadoop:hadoop-aws:{hadoop}"}
-        )
+        return sparkcube.local_spark(SMALL_DATA | spark_settings(address))
     spark = SparkSession.builder.remote(address).getOrCreate()
     spark.conf.set("spark.sql.session.timeZone", "America/Los_Angeles")
     if kind == "serverless":
@@ -62,9 +50,9 @@ def session(kind, address):
 
 
 def main(kind, folder, address=""):
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     spark = session(kind, address)
     shop = Shop(spark, Place(folder))
+    shop.model["one_driver"] = kind == "s3"
     shop.with_stores((1, "North", ""), (2, "South", ""))
     shop.insert(order(JAN, 10), order(FEB, 5, store=2, id=1), order(FEB, 1, store=9))
     settings = spark.conf.getAll
@@ -79,6 +67,7 @@ def main(kind, folder, address=""):
         shop.ask("ytd(revenue, day)") == shop.ask("ytd(revenue, day)", using="facts") == {"2026-01": 11, "2026-02": 12}
     )
     assert [row[1] for row in rows(shop.cube.key_errors())] == ["9"]
+    assert not shop.cube.vacuum(retain_hours=0).postponed
     assert shop.cube.verify().ok and len(shop.cube.history()) == 3
     options = {
         "endpoint": address,

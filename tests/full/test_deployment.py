@@ -17,8 +17,10 @@ from deltalake import write_deltalake
 
 import sparkcube
 from sparkcube.lake.local import delta_package
+from tests.full.story import tell
 
 ROOT = Path(__file__).parents[2]
+DYNAMO = "io.delta.storage.S3DynamoDBLogStore"
 QUICK = ["--conf", "spark.driver.extraJavaOptions=-XX:TieredStopAtLevel=1", "--conf", "spark.ui.enabled=false"]
 LOCAL = ["--conf", "spark.driver.host=127.0.0.1", "--conf", "spark.driver.bindAddress=127.0.0.1"]
 ENVIRONMENT = os.environ | {
@@ -48,12 +50,6 @@ def server(command, port, folder):
     finally:
         process.kill()
         process.wait()
-
-
-def story(run, *arguments):
-    """tests/full/story.py builds, changes and checks a cube, and prints the actions of each run."""
-    out = run("python", "-m", "tests.full.story", *arguments, cwd=ROOT, env=ENVIRONMENT).stdout
-    assert json.loads(out.splitlines()[-1]) == [["full", "full"], ["add", "skip"], ["update", "full"]]
 
 
 def test_spark_submit_on_separate_executors_with_catalog_tables_and_paths(run, tmp_path):
@@ -124,22 +120,30 @@ def connect(tmp_path_factory):
         "--conf",
         "spark.connect.grpc.binding.address=127.0.0.1",
     ]
+    # Never loaded, as no table here has that scheme.
+    command += ["--conf", f"spark.delta.logStore.s3n.impl={DYNAMO}"]
     with server([*command, "--conf", "spark.sql.shuffle.partitions=1", "spark-internal"], port, folder):
         yield f"sc://127.0.0.1:{port}"
 
 
 def test_over_spark_connect(run, connect, tmp_path):
-    story(run, "connect", tmp_path, connect)
+    tell(run, "connect", tmp_path, connect, env=ENVIRONMENT)
 
 
 def test_where_sessions_settings_cache_and_checkpoints_are_refused(run, connect, tmp_path):
-    story(run, "serverless", tmp_path, connect)
+    tell(run, "serverless", tmp_path, connect, env=ENVIRONMENT)
 
 
-def test_on_an_s3_compatible_server(run, tmp_path):
-    port = free_port()
-    with server([Path(sys.executable).with_name("moto_server"), "-H", "127.0.0.1", "-p", str(port)], port, tmp_path):
-        story(run, "s3", "s3a://lake/shop", f"http://127.0.0.1:{port}")
+def test_over_spark_connect_a_log_store_set_after_the_start_does_not_count(run, connect):
+    script = f"""
+from pyspark.sql import SparkSession
+from sparkcube.lake.s3 import require_atomic_commits
+spark = SparkSession.builder.remote("{connect}").getOrCreate()
+spark.conf.set("spark.delta.logStore.s3a.impl", "{DYNAMO}")
+require_atomic_commits(spark, "s3n://lake/cubes", one_driver=False)
+require_atomic_commits(spark, "s3a://lake/cubes", one_driver=False)
+"""
+    assert "cannot write to s3a://lake/cubes" in run("python", "-c", script, code=1).stderr
 
 
 def test_jars_that_cannot_be_fetched_get_a_short_message(run, tmp_path):
