@@ -31,6 +31,9 @@ class Spellings:
     def __iter__(self) -> Iterator[str]:
         return iter(self.by_fold.values())
 
+    def __len__(self) -> int:
+        return len(self.by_fold)
+
     def add(self, name: str) -> None:
         self.by_fold.setdefault(fold(name), name)
 

@@ -2,8 +2,9 @@
 
 import contextvars
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
@@ -12,6 +13,9 @@ from pyspark.logger import PySparkLogger
 from sparkcube.errors import SparkCubeError
 from sparkcube.sql.signals import Signal
 
+T = TypeVar("T")
+
+MOST_CONFLICTS = 5
 SPARK_ERRORS = (PySparkException, Py4JError)
 # Families of codes, whose members differ between versions of Spark and Delta.
 _ABSENT = re.compile(r"NOT_FOUND|DOES_NOT_EXIST|MISSING_DELTA_TABLE|ONLY_OPERATION|EXPECT_TABLE|NOT_A_DELTA")
@@ -43,6 +47,17 @@ def is_gone(error: BaseException) -> bool:
 
 def is_overflow(error: BaseException) -> bool:
     return not {Signal.TOO_LARGE.code, "ARITHMETIC_OVERFLOW"}.isdisjoint(codes(error))
+
+
+def despite_conflicts(write: Callable[[], T]) -> T:
+    """For a write that looks at the table first, and so is right to repeat when another has come before it."""
+    for _ in range(MOST_CONFLICTS):
+        try:
+            return write()
+        except SPARK_ERRORS as error:
+            if not is_conflict(error):
+                raise
+    return write()
 
 
 def cause(error: BaseException) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
+from sparkcube.lake.failures import despite_conflicts
 from sparkcube.lake.fence import locked
 from sparkcube.lake.ownership import require_mark, require_ours_or_free
 from sparkcube.lake.tables import Table
@@ -28,7 +29,7 @@ def append(table: Table, records: Iterable[Record]) -> None:
     columns = [f"get_json_object(record, '$.{name}') AS {name}" for name in ("id", "started", "status")]
     with locked(table):
         require_ours_or_free(table, HISTORY_COLUMNS)
-        table.write(rows.selectExpr(*columns, "record").write.mode("append"), {})
+        despite_conflicts(lambda: table.write(rows.selectExpr(*columns, "record").write.mode("append"), {}))
 
 
 def read(table: Table, most: int, also: Iterable[Record] = ()) -> list[Record]:

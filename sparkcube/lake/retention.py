@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from sparkcube.lake.failures import despite_conflicts
 from sparkcube.lake.fence import locked
-from sparkcube.lake.session import SPARK_ERRORS, condition
 from sparkcube.lake.tables import Table
 from sparkcube.sql.quoting import literal
 
@@ -23,7 +23,6 @@ _WHOLE_SINCE = "sparkcube.tombstonesWholeSince"
 _OUR_RETENTION = "sparkcube.retention"
 
 _INTERVAL_PART = re.compile(r"(-?[\d.]+)\s*(week|day|hour|minute|second|millisecond|microsecond)")
-_ALTER_ATTEMPTS = 5
 
 
 @dataclass(frozen=True)
@@ -91,23 +90,16 @@ def delete_replaced_files(table: Table, retain: timedelta) -> datetime | None:
 
 def _read(table: Table) -> Retention:
     latest = table.latest()
-    return Retention.of(table.detail(latest.version).properties if latest else {})
+    return Retention.of(table.detail(latest).properties if latest else {})
 
 
 def _set(table: Table, wanted: timedelta) -> None:
-    for attempt in range(1, _ALTER_ATTEMPTS + 1):
-        changes = _read(table).changes_for(wanted, datetime.now(UTC))
-        if not changes:
-            return
-        pairs = ", ".join(f"{literal(key)} = {literal(value)}" for key, value in changes.items())
-        try:
+    def alter() -> None:
+        if changes := _read(table).changes_for(wanted, datetime.now(UTC)):
+            pairs = ", ".join(f"{literal(key)} = {literal(value)}" for key, value in changes.items())
             table.spark.sql(f"ALTER TABLE {table.sql} SET TBLPROPERTIES ({pairs})").collect()
-        except SPARK_ERRORS as error:
-            # A run that adds a column changes the table's metadata too.
-            if condition(error) != "DELTA_METADATA_CHANGED" or attempt == _ALTER_ATTEMPTS:
-                raise
-        else:
-            return
+
+    despite_conflicts(alter)
 
 
 def _duration(interval: str | None, default: timedelta) -> timedelta:

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
-from sparkcube.errors import StoreError
-from sparkcube.lake.session import SPARK_ERRORS, explained, is_connect, setting
+from sparkcube.errors import RefusedStoreError
+from sparkcube.lake.failures import SPARK_ERRORS, explained
+from sparkcube.lake.session import is_connect, setting
 from sparkcube.sql.quoting import quote
 
 _SCHEMES = ("s3", "s3a", "s3n")
@@ -35,17 +36,17 @@ _UNSAFE_LOG_STORES = frozenset(
 
 
 def require_atomic_commits(spark: SparkSession, folder: str, *, one_driver: bool) -> None:
-    """Raise `StoreError` if a commit under `folder` could be lost."""
+    """Raise `RefusedStoreError` if a commit under `folder` could be lost."""
     scheme = s3_scheme(folder)
     if scheme is None or one_driver:
         return
-    with explained(StoreError, f"cannot tell whether commits to {folder} are safe"):
+    with explained(RefusedStoreError, f"cannot tell whether commits to {folder} are safe"):
         if _is_databricks(spark):
             danger = danger_on_databricks(setting(spark, _MULTI_CLUSTER_WRITES))
         else:
             danger = danger_on_spark(scheme, _starting_settings(spark, _log_store_keys(scheme)))
     if danger:
-        raise StoreError(
+        raise RefusedStoreError(
             f"cannot write to {folder}: two Spark drivers could overwrite each other's commits there, as {danger} "
             "Or, if only one driver at a time ever writes to this store, say `one_driver: true` in the model."
         )

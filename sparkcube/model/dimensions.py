@@ -1,11 +1,13 @@
 """A dimension, and the links by which facts reach it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from sparkcube.model.fields import Attribute, Expr, Field
-from sparkcube.model.hidden import VALID_FROM, AttributeName
+from sparkcube.model.hidden import VALID_FROM, AttributeName, Hidden
 from sparkcube.model.sources import Source
+from sparkcube.words import Spellings
 
 MAIN_TABLE = "@main"
 """What the expressions of a dimension call its key table."""
@@ -56,6 +58,15 @@ class Dimension:
     def sources(self) -> dict[str, Source]:
         """The key table first, under the empty name."""
         return {"": self.source} | {name: join.source for name, join in self.joins.items()}
+
+    @cached_property
+    def attribute_names(self) -> Spellings:
+        """Those that users see."""
+        return Spellings(name for name in self.attributes if not isinstance(name, Hidden))
+
+    @cached_property
+    def hierarchy_names(self) -> Spellings:
+        return Spellings(self.hierarchies)
 
     @property
     def rigid(self) -> list[str]:

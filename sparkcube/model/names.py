@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from sparkcube.model.cube import Model
 from sparkcube.model.dimensions import Dimension
@@ -10,7 +11,7 @@ from sparkcube.model.fields import DATE_LEVELS, Attribute, Field
 from sparkcube.model.groups import MeasureGroup
 from sparkcube.model.hidden import KNOWN, Hidden, Purpose, serving
 from sparkcube.sql.expressions import ExpressionError
-from sparkcube.words import find, suggest
+from sparkcube.words import Spellings, find, suggest
 
 DERIVED_LEVELS = {"day": DATE_LEVELS, "month": ("year", "quarter", "month"), "quarter": ("year", "quarter")}
 
@@ -35,9 +36,9 @@ class Names:
         """One attribute, without the levels above it."""
         parts = split(name)
         role = find(parts[0], self.roles)
-        own = find(parts[0], visible(self.attributes))
+        own = find(parts[0], self._own_names)
         if own and (not role or len(parts) == 1 or (len(parts) == 2 and find(parts[1], DATE_LEVELS))):
-            shadowed = role and len(parts) == 2 and find(parts[1], self.roles[role].attributes)
+            shadowed = role and len(parts) == 2 and find(parts[1], self.roles[role].attribute_names)
             if not shadowed:
                 return _with_level(Field("", own), parts[1:])
         if not role:
@@ -73,9 +74,9 @@ class Names:
     def hierarchy(self, name: str | list[str]) -> tuple[Field, ...] | None:
         parts = split(name)
         role = find(parts[0], self.roles) if len(parts) == 2 else None
-        if not role or find(parts[1], self.roles[role].attributes):
+        if not role or find(parts[1], self.roles[role].attribute_names):
             return None
-        hierarchy = find(parts[1], self.roles[role].hierarchies)
+        hierarchy = find(parts[1], self.roles[role].hierarchy_names)
         return self._levels_of(role, hierarchy) if hierarchy else None
 
     def attribute(self, field: Field) -> Attribute:
@@ -100,6 +101,10 @@ class Names:
                 out.append(Field(field.role, KNOWN))
         return tuple(dict.fromkeys(out))
 
+    @cached_property
+    def _own_names(self) -> Spellings:
+        return Spellings(visible(self.attributes))
+
     def _attributes(self, field: Field) -> Mapping[str, Attribute]:
         return self.roles[field.role].attributes if field.role else self.attributes
 
@@ -109,10 +114,10 @@ class Names:
 
 def member_field(role: str, dimension: Dimension, parts: list[str]) -> Field:
     """An attribute of a dimension, by the name that follows the role's."""
-    known = visible(dimension.attributes)
+    known = dimension.attribute_names
     if not parts:
         raise ExpressionError(f"{role} is a dimension; name one of its attributes.{suggest('', known)}")
-    hierarchy = find(parts[0], dimension.hierarchies)
+    hierarchy = find(parts[0], dimension.hierarchy_names)
     if hierarchy and len(parts) > 1 and not find(parts[0], known):
         levels = {level.name: level for level in dimension.hierarchies[hierarchy]}
         level = find(".".join(parts[1:]), levels)

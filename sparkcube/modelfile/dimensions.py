@@ -11,6 +11,7 @@ from sparkcube.model.sources import Inbox
 from sparkcube.modelfile.scope import Scope, member_expression
 from sparkcube.modelfile.spec import DimensionSpec
 from sparkcube.sql.expressions import ExpressionError
+from sparkcube.words import Spellings
 
 
 def resolve_dimension(scope: Scope, name: str, spec: DimensionSpec) -> Dimension:
@@ -41,9 +42,11 @@ def resolve_dimension(scope: Scope, name: str, spec: DimensionSpec) -> Dimension
         description=spec.description,
     )
     hierarchies: dict[str, tuple[Field, ...]] = {}
+    taken = Spellings(spec.attributes)
     for hierarchy, levels in spec.hierarchies.items():
         with at(*place, "hierarchies", hierarchy):
-            require_name(hierarchy, [*hierarchies, *spec.attributes])
+            require_name(hierarchy, taken)
+            taken.add(hierarchy)
             hierarchies[hierarchy] = tuple(dict.fromkeys(member_field("", dimension, split(n)) for n in levels))
     return replace(dimension, hierarchies=hierarchies)
 

@@ -14,7 +14,7 @@ from sparkcube.modelfile.locations import pushed_source, resolve_source
 from sparkcube.modelfile.spec import AttributeSpec, CubeSpec, ErrorsSpec, SourceSpec
 from sparkcube.sql.expressions import ExpressionError, FunctionCall, path, replace_calls, require_stable, rewrite
 from sparkcube.sql.quoting import quote
-from sparkcube.words import find, fold
+from sparkcube.words import Spellings, find, fold
 
 Compiler = Callable[[str], Expr]
 
@@ -48,15 +48,17 @@ class Scope:
 
     def attributes(self, specs: Mapping[str, AttributeSpec], place: Place, compile_: Compiler) -> dict[str, Attribute]:
         out: dict[str, Attribute] = {}
+        written, taken = Spellings(specs), Spellings()
         for name, spec in specs.items():
             with self.document.at(*place, "attributes", name):
-                require_name(name, out)
+                require_name(name, taken)
                 own = {name: Attribute(compile_(spec.expr), spec.description, spec.format, spec.rigid)}
                 for purpose, texts in ((Purpose.KEY, spec.key), (Purpose.ORDER, spec.order_by)):
                     for i, text in enumerate(texts):
-                        other = find(text, specs)
+                        other = find(text, written)
                         own[Hidden(purpose, name, i)] = Attribute(compile_(specs[other].expr if other else text))
                 out |= own
+                taken.add(name)
         return out
 
 

@@ -5,6 +5,7 @@ from pyspark.sql import DataFrame
 from sparkcube.compute.checksum import tally_of
 from sparkcube.compute.frames import named
 from sparkcube.errors import ModelError, ProcessError, UsageError
+from sparkcube.lake.failures import despite_conflicts
 from sparkcube.lake.fence import locked
 from sparkcube.lake.lengths import lift_lengths, without_lengths
 from sparkcube.lake.listing import tables_of_kind
@@ -39,10 +40,9 @@ def push(context: Context, name: str, rows: DataFrame, batch_id: int, writer: st
         table = Table(rows.sparkSession, source.location)
         _require_fit(context, source, table, rows, what)
         with locked(table):
-            if not table.latest():
-                _create(table, rows)
+            if despite_conflicts(lambda: _create(table, rows)):
                 _tell_of_namesakes(context, place, table)
-            if not _store_once(table, rows, batch_id, writer):
+            if not despite_conflicts(lambda: _store_once(table, rows, batch_id, writer)):
                 raise ProcessError(
                     f"{what} was pushed before, with other rows. Nothing was stored. Use a new batch id or, for a "
                     "stream that started over, a new `writer` name."
@@ -72,13 +72,16 @@ def _require_fit(context: Context, source: Source, table: Table, rows: DataFrame
         raise ModelError(f"{what}, which was not stored,", error.problems) from None
 
 
-def _create(table: Table, rows: DataFrame) -> None:
-    """Empty, so that the files of a first push that dies lie in a table that is plainly ours."""
+def _create(table: Table, rows: DataFrame) -> bool:
+    """Whether it had to be made. It starts empty, so that the files of a push that dies lie in a table of ours."""
+    if table.latest():
+        return False
     require_free(table)
     # Delta refuses such characters in column names otherwise.
     odd = any(set(column) & set(" ,;{}()\n\t=") for column in rows.columns)
     empty = rows.sparkSession.createDataFrame([], _marked(rows, 0, "", 0).schema)
     table.write(empty.write.mode("append"), {"delta.columnMapping.mode": "name"} if odd else {})
+    return True
 
 
 def _tell_of_namesakes(context: Context, place: Inbox, table: Table) -> None:

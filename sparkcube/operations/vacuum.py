@@ -10,10 +10,14 @@ from sparkcube.lake.cube_table import Draft, Stored
 from sparkcube.lake.dimension_table import StoredDimension, holds_in
 from sparkcube.lake.fence import Outrun, locked
 from sparkcube.lake.history import history_table
+from sparkcube.lake.ownership import require_mark, require_only_our_files
 from sparkcube.lake.retention import delete_replaced_files
 from sparkcube.processing.context import Context
+from sparkcube.processing.safety import require_safe_store
 from sparkcube.results.upkeep import Vacuumed
+from sparkcube.store.names import HISTORY_COLUMNS
 from sparkcube.store.places import Kind, in_store
+from sparkcube.store.protocol import require_writable
 from sparkcube.store.state import Generation
 
 DEFAULT_HOURS = 168
@@ -28,21 +32,25 @@ def vacuum(context: Context, retain_hours: float) -> Vacuumed:
     spark, model = context.spark, context.model
     with context.explained(StoreError, f"cannot vacuum {model.name}"), context.stage("vacuum"):
         draft = context.draft().resumed(None)
-        state, cleared = draft.cube.built, False
+        state, cleared, history = draft.cube.built, False, history_table(spark, model)
+        require_safe_store(context, draft.cube)
+        names = {table: f"an earlier definition ({table})" for table in state.retired}
+        names |= {generation.table: name for name, generation in state.dimensions.items()}
+        dimensions = {names[table]: stored for table, stored in context.dimensions(names).items()}
+        tables = [draft.cube.table, draft.staging.table, history, *(stored.table for stored in dimensions.values())]
+        tables = [table for table in tables if table.latest()]
+        for stored in dimensions.values():
+            require_writable(stored.state, stored.table)
+        if history in tables:
+            require_mark(history, history.read().columns, HISTORY_COLUMNS)
+        for table in tables:
+            require_only_our_files(table)
+
         if draft.staging.state and not draft.continues:
             # A run that stages meanwhile wins, and its batches stay.
             with suppress(Outrun):
                 cleared = draft.staging.commit(None, [], []) is not None
-        names = {table: f"an earlier definition ({table})" for table in state.retired}
-        names |= {generation.table: name for name, generation in state.dimensions.items()}
-        dimensions = {names[table]: stored for table, stored in context.dimensions(names).items()}
         removed = {name: n for name, stored in dimensions.items() if (n := _prune(context, stored))}
-        history = history_table(spark, model)
-        tables = [
-            t
-            for t in (draft.cube.table, draft.staging.table, history, *(d.table for d in dimensions.values()))
-            if t.latest()
-        ]
         if history in tables:
             with locked(history):
                 spark.sql(f"OPTIMIZE {history.sql}").collect()
@@ -68,7 +76,7 @@ def _prune(context: Context, stored: StoredDimension) -> int:
             used += filter(state.holds, built.dimensions.values())
     # A definition that no cube uses is emptied, unless it is so new that a first run may be on its way.
     settled = stored.head.committed_ms < (time.time() - 3600 * DEFAULT_HOURS) * 1000
-    oldest = min((g.number for g in used), default=state.number + settled)
+    oldest = min((g.number for g in used), default=state.number + 1 if settled else state.number)
     tokens = {number: token for number, token in state.tokens.items() if number >= oldest}
     if len(tokens) == len(state.tokens):
         return 0

@@ -26,7 +26,7 @@ from sparkcube.processing.pinning import Sources, pin_facts, pin_sources
 from sparkcube.processing.prepared import Prepared, in_words
 from sparkcube.processing.record import Recorder
 from sparkcube.processing.retries import until_done, watching
-from sparkcube.processing.safety import require_safe_store
+from sparkcube.processing.safety import require_own_place, require_safe_store
 from sparkcube.results.runs import Moment, Plan, ProcessType, Run
 from sparkcube.store.state import CubeState
 
@@ -135,7 +135,10 @@ def _read_state(context: Context, request: Request, purpose: Purpose) -> Draft:
     draft = context.draft()
     if purpose == Purpose.INSPECT:
         return draft
-    require_safe_store(context, draft.cube)
+    if purpose == Purpose.RUN:
+        require_safe_store(context, draft.cube)
+    else:
+        require_own_place(context, draft.cube)
     # Another request's batches are taken up only by a run that goes on to do all their remaining work.
     takes_up_any = request.type == ProcessType.DEFAULT and not request.limited
     return draft.resumed(None if takes_up_any else request.identity)

@@ -6,6 +6,7 @@ from sparkcube.errors import RefusedStoreError
 from sparkcube.lake.cube_table import Stored
 from sparkcube.lake.failures import SPARK_ERRORS
 from sparkcube.lake.ownership import require_apart, require_ours_or_free, require_outside_tables
+from sparkcube.lake.s3 import require_atomic_commits
 from sparkcube.processing.context import Context
 from sparkcube.store.names import STATE_COLUMNS
 from sparkcube.store.places import Kind, in_store, is_reserved
@@ -14,8 +15,14 @@ from sparkcube.store.protocol import require_writable
 
 def require_safe_store(context: Context, cube: Stored) -> None:
     """Each table is checked again as it is made. This comes first, so that a refused run leaves nothing behind."""
-    model, is_new = context.model, cube.head.version < 0
     require_writable(cube.state, cube.table)
+    require_own_place(context, cube)
+    with context.explained(RefusedStoreError, f"cannot use the store {context.model.store}"):
+        require_atomic_commits(context.spark, cube.table.folder(), one_driver=context.loaded.spec.one_driver)
+
+
+def require_own_place(context: Context, cube: Stored) -> None:
+    model, is_new = context.model, cube.head.version < 0
     if is_new and is_reserved(model.store, model.name):
         raise RefusedStoreError(
             f"{cube.table} is among the places that sparkcube keeps for the tables that support a cube. "

@@ -9,8 +9,9 @@ from sparkcube.errors import ProcessError
 from sparkcube.model.cube import Model
 from sparkcube.model.layout import DimensionLayout, Layout, lay_out_dimension
 from sparkcube.modelfile.load import Loaded
+from sparkcube.processing.binding.across_groups import check_across_groups
 from sparkcube.processing.binding.dimensions import MemberTypes, dimension_types
-from sparkcube.processing.binding.groups import GroupBinder, _check_across_groups
+from sparkcube.processing.binding.groups import GroupBinder
 from sparkcube.processing.context import Context
 from sparkcube.processing.pinning import MemberPins, Sources
 
@@ -65,6 +66,6 @@ def _checked(
         if name in facts
     }
     model = replace(model, groups={name: binder.bind() for name, binder in binders.items()})
-    _check_across_groups(document, model, binders)
+    check_across_groups(document, model, binders)
     document.raise_problems()
     return model, binders, member_types

@@ -6,11 +6,9 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 
 from sparkcube.compute.frames import named
-from sparkcube.model.calculations import check_calculations
 from sparkcube.model.cube import Model
 from sparkcube.model.dimensions import Role
 from sparkcube.model.fields import Expr, Field
-from sparkcube.model.formula_parser import FormulaParser
 from sparkcube.model.groups import Measure, MeasureGroup
 from sparkcube.model.hidden import KNOWN, VALID_FROM
 from sparkcube.model.layout import (
@@ -27,7 +25,6 @@ from sparkcube.model.layout import (
     with_levels,
 )
 from sparkcube.model.names import Names, visible
-from sparkcube.model.terms import Term
 from sparkcube.modelfile.document import Document, Place
 from sparkcube.modelfile.load import Loaded
 from sparkcube.processing.binding.analysis import (
@@ -195,33 +192,3 @@ class GroupBinder:
         )
         is_timestamp = self.types.get(time.alias, "").startswith("timestamp")
         return replace(measure, time=time._replace(level="day") if is_timestamp else time)
-
-
-def _check_across_groups(document: Document, model: Model, binders: Mapping[str, GroupBinder]) -> None:
-    first: dict[str, tuple[str, str]] = {}
-    for name, binder in binders.items():
-        for attribute in binder.group.attributes:
-            if type_ := binder.types.get("@" + attribute):
-                other, expected = first.setdefault(attribute, (name, type_))
-                message = f"this is {{}} here but {expected} in {other}, so the groups cannot align on it. Cast one."
-                require(document, attribute_place(binder.place, attribute), type_, expected.__eq__, message)
-    if document.problems or not model.calculations:
-        return
-    types = {key: type_ for binder in binders.values() for key, type_ in binder.types.items()}
-    parser = FormulaParser(model)
-    formulas = {name: parser.parse(calculation.sql) for name, calculation in model.calculations.items()}
-    checked = check_calculations(model, formulas, lambda term: is_numeric(types[measure_key(term.measure)]))
-    layers: dict[int, dict[str, Item]] = {}
-    for name, sql in checked.sound.items():
-        layers.setdefault(sql.layer, {})[name] = Item(("calculations", name), sql.text)
-        for time in sql.times:
-            if len(time) == 1:
-                message = "a time function follows a hierarchy or a date, and this is {}."
-                require(document, ("calculations", name), types.get(time[0].alias), DATE_TYPES.__contains__, message)
-    # A typed NULL stands in for each name that a calculation uses, so none is analysed twice.
-    facts = next(iter(binders.values())).facts
-    known = {name: types[measure_key(name)] for name in model.measures}
-    for _, layer in sorted(layers.items()):
-        items = {name: item for name, item in layer.items() if all(used in known for used in checked.uses[name])}
-        nulls = {Term(used).id: f"CAST(NULL AS {known[used]})" for name in items for used in checked.uses[name]}
-        known |= types_of(document, facts.selectExpr("1", *named(nulls)), items)
