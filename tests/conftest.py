@@ -1,3 +1,4 @@
+import logging
 import os
 import time
 
@@ -22,7 +23,12 @@ SMALL_DATA = {
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def more_settings():
+    return {}
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory, more_settings):
     home, options = tmp_path_factory.mktemp("spark"), "spark.driver.extraJavaOptions"
     own = {
         "spark.sql.warehouse.dir": str(home / "warehouse"),
@@ -30,12 +36,25 @@ def spark(tmp_path_factory):
     }
     # Two workers must not fetch Delta's JARs into one cache at once.
     with FileLock(tmp_path_factory.getbasetemp().parent / "start.lock"):
-        return sparkcube.local_spark(SMALL_DATA | own)
+        return sparkcube.local_spark(SMALL_DATA | own | more_settings)
 
 
 @pytest.fixture
 def shop(spark, tmp_path):
     return Shop(spark, tmp_path)
+
+
+@pytest.fixture
+def shortcuts(caplog):
+    """Gives the shortcuts that were taken since it was last called."""
+    caplog.set_level(logging.DEBUG, "sparkcube.shortcuts")
+
+    def taken():
+        found = {record.shortcut for record in caplog.records if record.name == "sparkcube.shortcuts"}
+        caplog.clear()
+        return found
+
+    return taken
 
 
 @pytest.fixture

@@ -21,21 +21,23 @@ from sparkcube.lake.log import Log
 from tests.shop import BATCH_IDS, ORDER_COLUMNS, Shop, actions
 
 CELLS = """
-    SELECT trunc(day, 'MM'), IF(c.id IS NULL, 'Unknown', c.region), channel, sum(amount), count(*), avg(amount){more}
-    FROM {orders} o LEFT JOIN {stores} s ON s.id = o.store_id LEFT JOIN {cities} c ON c.id = s.city_id GROUP BY ALL
+    SELECT trunc(day, 'MM'), IF(c.id IS NULL, 'Unknown', c.region), channel, {measures}
+    FROM {orders} o LEFT JOIN {stores} s ON s.id = o.store_id LEFT JOIN {cities} c ON c.id = s.city_id
+    WHERE {filter} GROUP BY ALL
 """
 FACT_CHANGES = """append append append stream update delete merge merge_insert overwrite replace_where
     optimize cluster vacuum expire restore clone recreate rename widen by_delta_rs""".split()  # noqa: SIM905
 MEMBER_CHANGES = "add_store move_store delete_store repaint_store edit_city".split()  # noqa: SIM905
+MODEL_EDITS = "describe respell_region toggle_aggregation edit_measure toggle_filter toggle_storage repartition".split()  # noqa: SIM905
 
 
 class History:
-    """The seed's bits choose: change feed, deletion vectors, batch ids, measures, column mapping, closed log."""
+    """The seed's bits choose: change feed, deletion vectors, batch ids, measures, mapping, closed log, detail."""
 
     def __init__(self, spark, folder, seed):
         self.shop, self.random = Shop(spark, folder), random.Random(seed)
-        self.feed, self.vectors, self.ids, self.subtracts, self.mapped, self.closed = (
-            bool(seed >> bit & 1) for bit in range(6)
+        self.feed, self.vectors, self.ids, self.subtracts, self.mapped, self.closed, detail = (
+            bool(seed >> bit & 1) for bit in range(7)
         )
         self.batch, self.next_id, self.rebuilt = 0, 0, False
         self.seen, self.done = Counter(), Counter()
@@ -53,15 +55,16 @@ class History:
         shop.group.update(
             dimensions={"store": "store_id"},
             aggregations=[["store.region", "channel"], []],
+            storage="detail" if detail else "aggregates",
             **(BATCH_IDS if self.ids else {}),
         )
         shop.group["measures"] |= {"mean": "avg(amount)"} | (
             {} if self.subtracts else {"top": "max(amount)", "buyers": "count(distinct buyer)"}
         )
         self.recreate()
-        self.before = {}
+        self.before, self.settings = {}, self.definition()
 
-    def run(self, steps, choices=FACT_CHANGES + MEMBER_CHANGES):
+    def run(self, steps, choices=FACT_CHANGES * 2 + MEMBER_CHANGES * 2 + MODEL_EDITS):
         closed = mock.patch.object(Log, "_file", lambda log, version, extension: f"{log._root}/closed/{version}")
         with closed if self.closed else mock.patch.dict({}):
             self.check([])
@@ -75,28 +78,28 @@ class History:
     def check(self, changes):
         shop, story = self.shop, f"after {changes}"
         options = self.random.choice([{}, {}, {}, {"batch_size": 2}])
-        run = shop.cube.process(allow_empty=True, **options)
-        more = "" if self.subtracts else ", max(amount), count(DISTINCT buyer)"
-        plain = shop.sql(CELLS.format(more=more, orders=shop.orders, stores=shop.stores, cities=shop.cities)).collect()
-        reader = sparkcube.open(shop.folder / "cubes" / "sales")
-        cells = reader.query(list(shop.group["measures"]), ["day.month", "store.region", "channel"]).to_pylist()
+        events = []
+        run = shop.cube.process(allow_empty=True, progress=events.append, **options)
+        assert "retry" not in [event.kind for event in events], (story, "the guard found a read that went wrong")
+        measures, tables = shop.group["measures"], {name: shop.table(name) for name in ("orders", "stores", "cities")}
+        query = CELLS.format(measures=", ".join(measures.values()), filter=self.filter, **tables)
+        plain, reader = shop.sql(query).collect(), sparkcube.open(shop.folder / "cubes" / "sales")
+        cells = reader.query(list(measures), ["day.month", "store.region", "channel"]).to_pylist()
         assert Counter(tuple(cell.values()) for cell in cells) == Counter(map(tuple, plain)), story
-        by_month = reader.query("orders", "day.month", using="day.month").to_pylist()
-        assert {c["day_month"]: c["orders"] for c in by_month} == {
-            m: sum(r[4] for r in plain if r[0] == m) for m, *_ in plain
-        }, story
+        level = shop.group["partition_by"]
+        totals = [cell["orders"] for cell in reader.query("orders", level, using=level).to_pylist()]
 
-        now, members = self.rows_by_month(), self.members()
-        for month, action in actions(run).items():
-            assert action in self.allowed(self.before.get(month), now.get(month), members, changes), (
-                story,
-                month,
-                str(run),
-            )
+        now, members = self.rows_by_partition(), self.members()
+        assert totals == [now[label].total() for label in sorted(now)], story
+        self.rebuilt |= self.definition() != self.settings
+        for label, action in actions(run).items():
+            allowed = self.allowed(self.before.get(label), now.get(label), members, changes)
+            assert action in allowed, (story, label, str(run))
         unknown = sum(n for rows in now.values() for row, n in rows.items() if row[3] not in members)
         assert sum(error.rows for error in run.key_errors) == unknown, story
         self.seen.update(actions(run).values())
         self.before, self.members_before, self.rebuilt = now, members, False
+        self.settings, self.indexed = self.definition(), len(shop.group["aggregations"])
 
     def allowed(self, old, new, members, changes):
         """The actions that are no more work than the change needs."""
@@ -108,25 +111,40 @@ class History:
         def moved(rows):
             return any(members.get(row[3], "none") != self.members_before.get(row[3], "none") for row in rows)
 
-        for_members = {"update" if self.subtracts else "full"}
+        for_members = "update" if self.subtracts else "full"
+        if self.shop.group["storage"] == "detail" and not new - old:
+            for_members = "index"
+        unmoved = "skip" if len(self.shop.group["aggregations"]) == self.indexed else "index"
+        least = {for_members} if moved(old) else {"add" if new - old else unmoved}
+        if moved(new):
+            least.add(for_members)
         # New rows that were mixed into old files can be told from the old ones only while the log's files can be read.
-        blurring = {"vacuum", "expire", "rename"} | (
-            {"update", "delete", "merge", "restore", "replace_where"} if self.vectors else set()
-        )
+        blurring = {"vacuum", "expire", "rename"}
+        if self.vectors:
+            blurring |= {"update", "delete", "merge", "restore", "replace_where"}
         mixing = {"optimize", "cluster", "update", "delete", "merge", "overwrite", "restore", "replace_where"}
-        blurred = (self.closed or blurring & set(changes)) and mixing & set(changes) and new - old
-        least = for_members if moved(old) else {"add" if new - old else "skip"} | (for_members if moved(new) else set())
-        return least | ({"full"} if blurred else set())
+        if (self.closed or blurring & set(changes)) and mixing & set(changes) and new - old:
+            least.add("full")
+        return least
 
-    def rows_by_month(self):
+    def definition(self):
+        """What of the model a rebuild follows from."""
+        return [str(self.shop.group.get(part)) for part in ("measures", "filter", "storage", "partition_by")]
+
+    @property
+    def filter(self):
+        return self.shop.group.get("filter", "true")
+
+    def rows_by_partition(self):
         ids = ", inserted, updated" if self.ids else ""
         buyer = "" if self.subtracts else ", buyer"
-        months = {}
+        partitions = {}
         for row in self.shop.sql(
-            f"SELECT day, amount, channel, store_id{buyer}{ids} FROM {self.shop.orders}"
+            f"SELECT day, amount, channel, store_id{buyer}{ids} FROM {self.shop.orders} WHERE {self.filter}"
         ).collect():
-            months.setdefault(f"{row.day:%Y-%m}", Counter())[tuple(row)] += 1
-        return months
+            label = f"{row.day:%Y-%m}" if self.shop.group["partition_by"] == "day.month" else str(row.day)
+            partitions.setdefault(label, Counter())[tuple(row)] += 1
+        return partitions
 
     def members(self):
         shop = self.shop
@@ -309,6 +327,32 @@ class History:
             f"id = {self.random.choice([1, 2])}"
         )
 
+    def describe(self):
+        self.shop.group["description"] = f"as of batch {self.batch}"
+
+    def respell_region(self):
+        store = self.shop.model["dimensions"]["store"]
+        store["attributes"] = {name.swapcase(): expr for name, expr in store["attributes"].items()}
+
+    def toggle_aggregation(self):
+        """It has no attribute that the others lack, so the distinct values stay as they are."""
+        aggregations = self.shop.group["aggregations"]
+        aggregations[2:] = [] if aggregations[2:] else [["store.region"]]
+
+    def edit_measure(self):
+        self.shop.group["measures"]["revenue"] = f"sum(amount + {self.batch})"
+
+    def toggle_filter(self):
+        if not self.shop.group.pop("filter", None):
+            self.shop.group["filter"] = "amount IS NULL OR amount <> 5"
+
+    def toggle_storage(self):
+        self.shop.group["storage"] = "aggregates" if self.shop.group["storage"] == "detail" else "detail"
+
+    def repartition(self):
+        group = self.shop.group
+        group["partition_by"] = "day.day" if group["partition_by"] == "day.month" else "day.month"
+
     @property
     def properties(self):
         values = {
@@ -329,7 +373,7 @@ def main(steps, first_seed=0):
     # Histories of 20 steps, under seeds that vary every option.
     for n in range(first_seed, first_seed + max(steps // 20, 1)):
         with tempfile.TemporaryDirectory() as folder:
-            history = History(spark, Path(folder), seed := n * 27 % 64 + 64 * n)
+            history = History(spark, Path(folder), seed := n * 91 % 128 + 128 * n)
             print(f"history {n}, seed {seed}", flush=True)
             history.run(min(steps, 20))
             seen, done = seen + history.seen, done + history.done

@@ -132,7 +132,9 @@ def _unversioned(table: Table, source: Source) -> DataFrame:
     if source.pushed:
         raise SourceError(f"nothing has been pushed to {location} yet. Call cube.push(...) first.")
     if source.identity or (location.is_path and source.format != "delta"):
-        reader = spark.read.format(source.format).options(**source.options)
+        # Spark otherwise takes a database's time without a zone to be in the JVM's, and the cube would shift it.
+        defaults = {"preferTimestampNTZ": "true"} if source.format == "jdbc" else {}
+        reader = spark.read.format(source.format).options(**defaults).options(**source.options)
         frame = reader.load(None if source.identity else unglobbed(location.name))
         frame.schema  # noqa: B018 - Spark Connect analyses lazily
         return frame

@@ -9,6 +9,11 @@ import pytest
 os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 
 
+@pytest.fixture(scope="session")
+def more_settings():
+    return {"spark.jars.packages": "org.postgresql:postgresql:42.7.15"}
+
+
 @pytest.fixture
 def run(tmp_path):
     """Runs a program of this environment in the test's folder, and checks its exit code."""

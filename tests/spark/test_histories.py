@@ -1,6 +1,6 @@
 import pytest
 
-from tests.histories import History
+from tests.histories import MODEL_EDITS, History
 
 
 @pytest.mark.parametrize("seed", [0b001101, 0b010010], ids=["feed, ids, subtracting", "vectors, mapping, distinct"])
@@ -18,3 +18,11 @@ def test_a_random_history_of_members_and_appends_moves_facts(spark, tmp_path):
     history.run(4, ["append", "by_delta_rs", "move_store", "edit_city", "add_store"])
 
     assert history.seen["update"] and history.done["by_delta_rs"]
+
+
+def test_a_random_history_of_edits_to_the_model_over_stored_detail(spark, tmp_path):
+    history = History(spark, tmp_path, 0b1001000)
+
+    history.run(4, ["append", "move_store", "edit_city", *MODEL_EDITS])
+
+    assert history.seen["index"] and sum(history.done[edit] for edit in MODEL_EDITS) >= 3

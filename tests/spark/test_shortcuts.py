@@ -1,4 +1,4 @@
-"""The paths that only large batches take must give the same cells."""
+"""Each shortcut is forced on small tables, is seen to be taken, and gives the same cells."""
 
 import shutil
 
@@ -11,17 +11,21 @@ from sparkcube.compute.members import key_counts
 from sparkcube.lake.tables import Table, probe
 from sparkcube.model.sources import Location
 from sparkcube.processing.building import batch as build
+from sparkcube.shortcuts import Shortcut
 from tests.shop import FEB, JAN, MAR, actions, order, rows
 
 SUMS = {"revenue": "sum(price * (1 - discount) + 0.5) FILTER (WHERE id % 3 > 0)", "mean": "avg(price)", "n": "count(*)"}
 
 
 @pytest.mark.parametrize(
-    "aggregations",
-    [[["store.region", "store.opened.year"]], [["store.region"], ["a"], ["b"]]],
+    ("aggregations", "shortcut"),
+    [
+        ([["store.region", "store.opened.year"]], Shortcut.CODES),
+        ([["store.region"], ["a"], ["b"]], Shortcut.SEVERAL_PARENTS),
+    ],
     ids=["codes", "parents"],
 )
-def test_whole_numbers_codes_parents_and_picked_members(shop, monkeypatch, aggregations):
+def test_whole_numbers_codes_parents_and_picked_members(shop, monkeypatch, shortcuts, aggregations, shortcut):
     for module, name in (
         (rollup, "CODES_ABOVE_ROWS"),
         (build, "SAMPLE_ABOVE_ROWS"),
@@ -46,10 +50,12 @@ def test_whole_numbers_codes_parents_and_picked_members(shop, monkeypatch, aggre
         aggregations=aggregations,
     )
     assert [error.rows for error in shop.cube.process().key_errors] == [200, 20]
+    assert shortcuts() >= {shortcut, Shortcut.WHOLE_NUMBERS, Shortcut.KEY_BITS, Shortcut.CHECKSUM_FILE}
     # This price has more digits than a double holds, so its batch must fall back to decimals.
     shop.sql(f"INSERT INTO {shop.orders} VALUES (1, '2026-01-01', 5, 1, 1, 1234567890123456.78, 0.03)")
 
     assert actions(shop.cube.process()) == {"2026-01": "add", "2026-02": "skip"}
+    assert shortcuts() >= {Shortcut.PICKED_MEMBERS, Shortcut.ONE_TASK, Shortcut.FILE_SKIPPING, Shortcut.PROBE}
 
     members = {
         "store.region": "IF(s IS NULL, 'Unknown', region)",
@@ -65,9 +71,8 @@ def test_whole_numbers_codes_parents_and_picked_members(shop, monkeypatch, aggre
 
 
 @pytest.mark.parametrize("few", [0, 10_000], ids=["through shuffles", "through the driver"])
-def test_edited_members_move_their_facts(shop, monkeypatch, few):
-    for module in (frames,):
-        monkeypatch.setattr(module, "FEW_ROWS", few)
+def test_edited_members_move_their_facts(shop, monkeypatch, shortcuts, few):
+    monkeypatch.setattr(frames, "FEW_ROWS", few)
     monkeypatch.setattr(star, "MANY_MEMBERS", 0)
     # Keys on both sides of zero and of a word of 64, which the check for repeats packs them in.
     shop.with_stores(*((key, "North", "") for key in range(-130, 130)))
@@ -83,6 +88,9 @@ def test_edited_members_move_their_facts(shop, monkeypatch, few):
 
     assert actions(run) == {"2026-01": "update", "2026-02": "update", "2026-03": "skip"}
     assert (run.dimensions[0].reason, run.dimensions[0].members) == ("2 added, 1 edited, 1 deleted", 261)
+    taken = shortcuts()
+    assert Shortcut.ONE_TASK_MERGE in taken
+    assert [each in taken for each in (Shortcut.FEW_MEMBERS, Shortcut.FETCHED_FACTS)] == [bool(few)] * 2
 
 
 def test_whole_number_keys_are_counted_exactly(spark):
