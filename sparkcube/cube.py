@@ -17,7 +17,7 @@ from sparkcube.operations.key_errors import key_error_table
 from sparkcube.operations.push import push
 from sparkcube.operations.report import report
 from sparkcube.operations.status import runs, status
-from sparkcube.operations.vacuum import DEFAULT_HOURS, vacuum
+from sparkcube.operations.vacuum import vacuum
 from sparkcube.operations.validate import validate
 from sparkcube.operations.verify import repaired, verify
 from sparkcube.operations.views import create_view
@@ -184,7 +184,7 @@ class Cube(Outlined):
         found = verify(self.context(), as_tuple(partitions), sample, seed)
         return repaired(self.context, self._run, found) if repair and not found.ok else found
 
-    def vacuum(self, retain_hours: float = DEFAULT_HOURS) -> Vacuumed:
+    def vacuum(self, retain_hours: float | None = None) -> Vacuumed:
         """Clear staging leftovers and unused generations, and delete files that have been unused for that long."""
         return vacuum(self.context(), retain_hours)
 

@@ -67,13 +67,15 @@ def verify(
 @app.command()
 def vacuum(
     model: ModelFile,
-    retain: Annotated[str, typer.Option(help="Keep replaced files this long, for readers that still use them.")] = "7d",
+    retain: Annotated[
+        str | None, typer.Option(help="Keep replaced files this long. By default as last time, and at least 7d.")
+    ] = None,
     as_json: Json = False,
     var: Vars = None,
     conf: Conf = None,
 ) -> None:
     """Free staging leftovers, old generations of dimensions, and replaced files."""
-    hours = seconds(retain) / 3600
+    hours = None if retain is None else seconds(retain) / 3600
     cube = open_cube(model, var, conf)
     with progress("vacuuming"):
         result = cube.vacuum(hours)

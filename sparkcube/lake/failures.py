@@ -18,16 +18,26 @@ T = TypeVar("T")
 MOST_CONFLICTS = 5
 SPARK_ERRORS = (PySparkException, Py4JError)
 # Families of codes, whose members differ between versions of Spark and Delta.
-_ABSENT = re.compile(r"NOT_FOUND|DOES_NOT_EXIST|MISSING_DELTA_TABLE|ONLY_OPERATION|EXPECT_TABLE|NOT_A_DELTA")
+_ABSENT = re.compile(
+    # The last is for a folder inside a Delta table.
+    r"NOT_FOUND|DOES_NOT_EXIST|MISSING_DELTA_TABLE|ONLY_OPERATION|EXPECT_TABLE|NOT_A_DELTA|INVALID_PARTITION_PATH"
+)
 _CONFLICT = re.compile(r"DELTA_(CONCURRENT|METADATA_CHANGED|PROTOCOL_CHANGED)")
 _GONE = re.compile(r"FILE_NOT_EXIST|FILE_NOT_FOUND|TIME_TRAVEL|VERSION_NOT_FOUND|TRUNCATED_TRANSACTION_LOG")
+
+# These say that something failed, and leave why to their cause.
+_VAGUE = ("FAILED_JDBC", "FAILED_READ_FILE.NO_HINT")
+_DAMAGED_FILE = (
+    "If that file is lost or damaged, put it back. Or, if it is in the store, process with the type 'full', after "
+    "deleting its table's folder if it holds the state or a dimension."
+)
 
 _ours = contextvars.ContextVar("sparkcube_call", default=False)
 
 
 def codes(error: BaseException) -> list[str]:
     """The names of an error and its cause, such as PATH_NOT_FOUND."""
-    return re.findall(r"\[([A-Z][A-Z0-9_.]+)\]", cause(error))
+    return re.findall(r"\[([A-Z][A-Z0-9_.]+)\]", _headline(error))
 
 
 def is_absent(error: BaseException) -> bool:
@@ -60,15 +70,25 @@ def despite_conflicts(write: Callable[[], T]) -> T:
     return write()
 
 
-def cause(error: BaseException) -> str:
+def cause(error: BaseException, secrets: Iterable[str] = ()) -> str:
     """The line of a Spark error that says what went wrong."""
+    line = _headline(error)
+    if any(code.startswith(_VAGUE) for code in codes(error)):
+        # A classic session keeps Java's chain of causes only on the error that it converted.
+        reasons = re.findall(r"^Caused by: [\w.$]+: (.*)", f"{error}\n{error.__context__}", re.M)
+        line = f"{line.rstrip('. ')}: {reasons[0]}" if reasons and reasons[0] not in line else line
+    for secret in secrets:
+        line = line.replace(secret, "***")
+    # Spark's advice to turn ANSI mode off cannot be followed here.
+    return re.sub(r"\s*If necessary set .*?to bypass this error[^.]*\.", "", line)[:900].rstrip(". ;") + "."
+
+
+def _headline(error: BaseException) -> str:
     text = str(error)
     named = re.findall(r"\[[A-Z][A-Z0-9_.]+\] .*", text)
     plain = re.findall(r"^(?:Caused by)?: (.*)", text, re.M)
     line = next((n for n in named if "TASK_WRITE_FAILED" not in n), None) or (plain[-1] if plain else text.strip())
-    line = re.split(r"\s*SQLSTATE|\n", line)[0]
-    # Spark's advice to turn ANSI mode off cannot be followed here.
-    return re.sub(r"\s*If necessary set .*?to bypass this error[^.]*\.", "", line)[:600].rstrip(". ;") + "."
+    return re.split(r"\s*SQLSTATE|\n", line)[0]
 
 
 @contextmanager
@@ -78,10 +98,12 @@ def explained(kind: type[SparkCubeError], what: str, secrets: Iterable[str] = ()
     try:
         yield
     except SPARK_ERRORS as error:
-        secrets, message = list(secrets), f"{what}: {cause(error)} {advice}".strip()
-        for secret in secrets:
-            message = message.replace(secret, "***")
-        raise kind(message) from None if secrets else error
+        secrets, sentences = list(secrets), [advice]
+        if any(code.startswith("FAILED_READ_FILE") for code in codes(error)):
+            sentences.append(_DAMAGED_FILE)
+        raise kind(" ".join(filter(None, [f"{what}: {cause(error, secrets)}", *sentences]))) from (
+            None if secrets else error
+        )
     finally:
         _ours.reset(token)
 

@@ -13,7 +13,7 @@ from sparkcube.errors import StoreError
 from sparkcube.lake.failures import SPARK_ERRORS, is_conflict
 from sparkcube.lake.files import local_path
 from sparkcube.lake.lengths import lift_lengths, without_lengths
-from sparkcube.lake.ownership import require_free, require_mark
+from sparkcube.lake.ownership import is_free, require_mark
 from sparkcube.lake.tables import BEFORE_FIRST, PLAIN_TABLE, Commit, Table
 from sparkcube.sql.quoting import literal
 from sparkcube.store.documents import StateLayer
@@ -117,9 +117,8 @@ def _head_row(table: Table, planned: Head, generation: int, token: str, document
 
 def _prepare(table: Table, planned: Head, rows: DataFrame) -> None:
     if planned.version < 0:
-        if table.latest():
+        if not is_free(table):
             raise Outrun
-        require_free(table)
         table.seen[table.location] = BEFORE_FIRST
         return
     schema = table.read().schema

@@ -1,27 +1,26 @@
 """We write only to a table that bears our mark, or to an empty place that overlaps no source and no other table."""
 
+import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from sparkcube.errors import RefusedStoreError
-from sparkcube.lake.failures import SPARK_ERRORS
+from sparkcube.lake.failures import SPARK_ERRORS, codes
 from sparkcube.lake.files import files_matching, files_under, is_within, parents, unglobbed
-from sparkcube.lake.tables import Table
+from sparkcube.lake.tables import Detail, Table
 from sparkcube.store.places import SUPPORTING
 from sparkcube.words import some
 
 _ADVICE = "Nothing was written. Choose another 'name' or 'store'."
 
 _DELTA_LOG = "_delta_log/*.json"
-# What shows that a folder is a table: of Delta, Iceberg or Hudi, or of the files that Spark or Hive write.
-_TABLE_SIGNS = [
-    _DELTA_LOG,
-    "metadata/*.metadata.json",
-    ".hoodie/hoodie.properties",
-    *(f"{folders}{file}" for folders in ("", "*=*/", "*=*/*=*/") for file in ("part-0000[0-9]*", "000000_0")),
-]
+_TABLE_SIGNS = [_DELTA_LOG, "metadata/*.metadata.json", ".hoodie/hoodie.properties"]
+# A stray file can look like those that Spark and Hive write, so they count only in the store and the folder around it.
+_PART_FILES = [f"{folders}{file}" for folders in ("", "*=*/", "*=*/*=*/") for file in ("part-0000[0-9]*", "000000_0")]
+_NEAR_PARENTS = 2
 # Tables that have no data file yet, or only in hidden folders.
 _HIDDEN_TABLES = [f"*/{_DELTA_LOG}", *(f"_{kind}/*/{_DELTA_LOG}" for kind in SUPPORTING)]
 
@@ -34,33 +33,30 @@ def require_mark(table: Table, columns: Iterable[str], mark: frozenset[str]) -> 
 
 def require_ours_or_free(table: Table, mark: frozenset[str]) -> None:
     columns = table.columns()
+    if columns is None and not _holds_unfinished_write(table, mark) and not is_free(table):
+        columns = table.columns() or []
     if columns is not None:
         require_mark(table, columns, mark)
-    elif not _holds_unfinished_write(table, mark):
-        require_free(table)
 
 
-def require_free(table: Table) -> None:
-    """For a place where there is no Delta table. A first write of ours that died may have left files there."""
-    if not table.location.is_path and table.spark.catalog.tableExists(table.sql):
-        raise RefusedStoreError(f"{table} is a table or view that sparkcube did not make. {_ADVICE}")
-    folder, foreign = table.folder(), []
-    if table.location.is_path:
-        foreign = _foreign_files(table.spark, folder)
-    elif folder:
-        # A catalog that keeps its folders from us also gives each table a new one.
-        with suppress(*SPARK_ERRORS):
-            foreign = _foreign_files(table.spark, folder) + files_matching(table.spark, folder, [_DELTA_LOG])
-    if foreign:
-        raise RefusedStoreError(f"{folder} already holds other files, such as {foreign[0]}. {_ADVICE}")
+def is_free(table: Table) -> bool:
+    """For a place that had no Delta table. False if it has one by now; raises if it has anything else."""
+    obstacle = _obstacle(table)
+    if obstacle and not table.location.is_path:
+        time.sleep(2)  # a rival's first write commits its log a moment before the catalog lists its table
+    if table.latest():
+        return False
+    if obstacle:
+        raise RefusedStoreError(f"{obstacle}. {_ADVICE}")
+    return True
 
 
 def require_outside_tables(spark: SparkSession, folder: str) -> None:
     """Our files would break that table's readers, or its VACUUM would delete them."""
-    for parent in parents(folder):
+    for n, parent in enumerate(parents(folder)):
         signs = []
         with suppress(*SPARK_ERRORS):  # a folder above ours need not be open to us
-            signs = files_matching(spark, parent, _TABLE_SIGNS)
+            signs = files_matching(spark, parent, _TABLE_SIGNS + _PART_FILES if n < _NEAR_PARENTS else _TABLE_SIGNS)
         if signs:
             raise RefusedStoreError(
                 f"{folder} lies inside {parent}, which is a table or a cube, as it has {signs[0]}. {_ADVICE}"
@@ -83,12 +79,25 @@ def require_only_our_files(table: Table) -> None:
     else:
         with suppress(*SPARK_ERRORS):  # a folder that the catalog keeps from us, it keeps from others too
             files = files_under(table.spark, detail.location)
-    is_ours = _is_in_layer if detail.partition_columns else _is_written_by_delta
-    if foreign := [file for file in files if not is_ours(file)]:
+    if foreign := [file for file in files if not _is_of_table(file, detail)]:
         raise RefusedStoreError(
             f"{table} holds files that are not its own, which a vacuum would delete: {some(foreign)}. "
             "Nothing was deleted. Move them out of that folder."
         )
+
+
+def _obstacle(table: Table) -> str:
+    """A first write of ours that died may have left files, which are none."""
+    if not table.location.is_path and table.spark.catalog.tableExists(table.sql):
+        return f"{table} is a table or view that sparkcube did not make"
+    folder, foreign = table.folder(), []
+    if table.location.is_path:
+        foreign = _foreign_files(table.spark, folder)
+    elif folder:
+        # A catalog that keeps its folders from us also gives each table a new one.
+        with suppress(*SPARK_ERRORS):
+            foreign = _foreign_files(table.spark, folder) + files_matching(table.spark, folder, [_DELTA_LOG])
+    return f"{folder} already holds other files, such as {foreign[0]}" if foreign else ""
 
 
 def _foreign_files(spark: SparkSession, folder: str) -> list[str]:
@@ -104,9 +113,25 @@ def _holds_unfinished_write(table: Table, mark: frozenset[str]) -> bool:
     # A file that the write did not finish has no columns to show.
     reader = table.spark.read.options(mergeSchema=True, ignoreCorruptFiles=True)
     try:
-        return set(reader.parquet(unglobbed(table.location.name)).columns) == mark
-    except SPARK_ERRORS:
-        return False
+        return set(reader.parquet(unglobbed(table.location.name)).columns) >= mark
+    except AnalysisException as error:
+        return "UNABLE_TO_INFER_SCHEMA" in codes(error)
+
+
+def _is_of_table(file: str, detail: Detail) -> bool:
+    """Whether Delta puts such a file there, under the properties that the table has been given."""
+    properties = {key.lower(): value.lower() for key, value in detail.properties.items()}
+    folder, _, name = file.rpartition("/")
+    if name.startswith("deletion_vector_") or (
+        folder == "metadata" and "delta.universalformat.enabledformats" in properties
+    ):
+        return True
+    has_prefixes = (
+        "delta.randomizefileprefixes" in properties or properties.get("delta.columnmapping.mode", "none") != "none"
+    )
+    if has_prefixes and folder.isalnum() and len(folder) == int(properties.get("delta.randomprefixlength", 2)):
+        return _is_written_by_delta(name)
+    return _is_in_layer(file) if detail.partition_columns else _is_written_by_delta(file)
 
 
 def _is_in_layer(file: str) -> bool:

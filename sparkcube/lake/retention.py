@@ -66,6 +66,11 @@ class Retention:
         return changes
 
 
+def own_retention(table: Table) -> timedelta:
+    """What an earlier vacuum or its owner gave the table. Less than the default was left by a vacuum that died."""
+    return max(_read(table).files, DEFAULT_RETENTION)
+
+
 def delete_replaced_files(table: Table, retain: timedelta) -> datetime | None:
     """If the table cannot yet tell which files may go, delete none, and return the time from which it can."""
     retain = timedelta(seconds=math.ceil(retain.total_seconds()))

@@ -185,7 +185,8 @@ def _definition(group: MeasureGroup, names: Names, columns: Mapping[str, str]) -
     for name, link in group.roles.items():
         discards = [rule.action == "discard" for rule in link.rules.values()]
         targets = [columns[field.alias] for field in link.to]
-        definition[f"link to {fold(name)}"] = [list(map(reads, link.inputs)), targets, discards]
+        parts: list[object] = [list(map(reads, link.inputs)), targets, discards]
+        definition[f"link to {fold(name)}"] = [*parts, link.padded] if link.padded else parts
     return definition
 
 

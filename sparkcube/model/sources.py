@@ -44,5 +44,5 @@ class Source:
         default_factory=dict, repr=False, compare=False
     )
     """Never stored, as they can hold a password."""
-    inbox: Annotated[Inbox | None, pydantic.Field(exclude=True)] = field(default=None, compare=False)
-    """What a pushed source's table is looked up by. Only the location that was found is stored."""
+    inbox: Inbox | None = field(default=None, compare=False)
+    """What a pushed source's table is looked up by. None in a stored model means its own place in it."""

@@ -1,5 +1,8 @@
 """Takes rows that the caller hands over, once for each batch id, into a table of the store."""
 
+from collections.abc import Callable
+from functools import partial
+
 from pyspark.sql import DataFrame
 
 from sparkcube.compute.checksum import tally_of
@@ -9,12 +12,12 @@ from sparkcube.lake.failures import despite_conflicts
 from sparkcube.lake.fence import locked
 from sparkcube.lake.lengths import lift_lengths, without_lengths
 from sparkcube.lake.listing import tables_of_kind
-from sparkcube.lake.ownership import require_free, require_mark
+from sparkcube.lake.ownership import require_ours_or_free
 from sparkcube.lake.session import adopted, child_session, is_connect
 from sparkcube.lake.tables import Table
 from sparkcube.model.cube import Model
 from sparkcube.model.sources import Inbox, Source
-from sparkcube.operations.validate import validate_pushed
+from sparkcube.operations.validate import problems_of_pushed
 from sparkcube.processing.context import Context, log
 from sparkcube.processing.inboxes import with_inboxes
 from sparkcube.processing.safety import require_safe_store
@@ -37,16 +40,20 @@ def push(context: Context, name: str, rows: DataFrame, batch_id: int, writer: st
         if not is_connect(rows.sparkSession):
             rows = adopted(child_session(rows.sparkSession, context.model.time_zone), rows)
         rows = without_lengths(rows.drop(*PUSH_COLUMNS), _is_varchar)
-        table = Table(rows.sparkSession, source.location)
-        _require_fit(context, source, table, rows, what)
+        table, require_fit = (
+            Table(rows.sparkSession, source.location),
+            partial(_require_fit, context, source, rows, what),
+        )
         with locked(table):
-            if despite_conflicts(lambda: _create(table, rows)):
-                _tell_of_namesakes(context, place, table)
-            if not despite_conflicts(lambda: _store_once(table, rows, batch_id, writer)):
-                raise ProcessError(
-                    f"{what} was pushed before, with other rows. Nothing was stored. Use a new batch id or, for a "
-                    "stream that started over, a new `writer` name."
-                )
+            is_first = not table.latest()
+            stored = despite_conflicts(lambda: _store_once(table, rows, batch_id, writer, require_fit))
+        if not stored:
+            raise ProcessError(
+                f"{what} was pushed before, with other rows. Nothing was stored. Use a new batch id or, for a "
+                "stream that started over, a new `writer` name."
+            )
+        if is_first:
+            _tell_of_namesakes(context, place, table)
 
 
 def _place(model: Model, name: str) -> Inbox:
@@ -59,29 +66,13 @@ def _place(model: Model, name: str) -> Inbox:
     return places[found]
 
 
-def _require_fit(context: Context, source: Source, table: Table, rows: DataFrame, what: str) -> None:
+def _require_fit(context: Context, source: Source, rows: DataFrame, what: str) -> None:
     """A stored batch cannot be taken back, so one that the model could not read is refused first."""
-    if table.latest():
-        stored = table.read()
-        require_mark(table, stored.columns, PUSH_COLUMNS)
-        if rows.dtypes == stored.drop(*PUSH_COLUMNS).dtypes:
-            return
-    try:
-        validate_pushed(context, source, _marked(rows, 0, "", 0))
-    except ModelError as error:
-        raise ModelError(f"{what}, which was not stored,", error.problems) from None
-
-
-def _create(table: Table, rows: DataFrame) -> bool:
-    """Whether it had to be made. It starts empty, so that the files of a push that dies lie in a table of ours."""
-    if table.latest():
-        return False
-    require_free(table)
-    # Delta refuses such characters in column names otherwise.
-    odd = any(set(column) & set(" ,;{}()\n\t=") for column in rows.columns)
-    empty = rows.sparkSession.createDataFrame([], _marked(rows, 0, "", 0).schema)
-    table.write(empty.write.mode("append"), {"delta.columnMapping.mode": "name"} if odd else {})
-    return True
+    shape = source.location, rows.schema
+    if shape not in context.memory.checked_pushes:
+        if problems := problems_of_pushed(context, source, _marked(rows, 0, "", 0)):
+            raise ModelError(f"{what}, which was not stored,", problems)
+        context.memory.checked_pushes.append(shape)
 
 
 def _tell_of_namesakes(context: Context, place: Inbox, table: Table) -> None:
@@ -97,17 +88,20 @@ def _tell_of_namesakes(context: Context, place: Inbox, table: Table) -> None:
             )
 
 
-def _store_once(table: Table, rows: DataFrame, batch_id: int, writer: str) -> bool:
+def _store_once(table: Table, rows: DataFrame, batch_id: int, writer: str, require_fit: Callable[[], None]) -> bool:
     """Whether the table has these rows under the id afterwards, be it from now or from an earlier push."""
-    latest, stored = table.latest(), table.read()
-    assert latest is not None
-    mine = f"{PUSH_BATCH} = {batch_id}L AND {PUSH_WRITER} = {literal(writer)}"
-    if not stored.where(mine).isEmpty():
-        return _are_alike(stored.where(mine).drop(*PUSH_COLUMNS), rows)
-    lift_lengths(table, stored.schema, _is_varchar)
+    require_ours_or_free(table, PUSH_COLUMNS)
+    latest, mine = table.latest(), f"{PUSH_BATCH} = {batch_id}L AND {PUSH_WRITER} = {literal(writer)}"
+    if latest and not (earlier := table.read().where(mine)).isEmpty():
+        return _are_alike(earlier.drop(*PUSH_COLUMNS), rows)
+    require_fit()
     # An id of its own for each batch: under one id, Delta would silently drop a batch that comes late.
     options = {"txnAppId": f"sparkcube push {batch_id} {writer}", "txnVersion": "1", "mergeSchema": "true"}
-    table.write(_marked(rows, batch_id, writer, latest.version + 1).write.mode("append"), options)
+    if latest:
+        lift_lengths(table, table.read().schema, _is_varchar)
+    elif any(set(column) & set(" ,;{}()\n\t=") for column in rows.columns):
+        options["delta.columnMapping.mode"] = "name"  # Delta refuses such characters in column names otherwise
+    table.write(_marked(rows, batch_id, writer, latest.version + 1 if latest else 0).write.mode("append"), options)
     # Delta also skips an id whose earlier batch was empty, or was undone by a RESTORE.
     return not table.read().where(mine).isEmpty() or rows.isEmpty()
 

@@ -11,7 +11,7 @@ from sparkcube.lake.dimension_table import StoredDimension, holds_in
 from sparkcube.lake.fence import Outrun, locked
 from sparkcube.lake.history import history_table
 from sparkcube.lake.ownership import require_mark, require_only_our_files
-from sparkcube.lake.retention import delete_replaced_files
+from sparkcube.lake.retention import DEFAULT_RETENTION, delete_replaced_files, own_retention
 from sparkcube.processing.context import Context
 from sparkcube.processing.safety import require_safe_store
 from sparkcube.results.upkeep import Vacuumed
@@ -20,14 +20,14 @@ from sparkcube.store.places import Kind, in_store
 from sparkcube.store.protocol import require_writable
 from sparkcube.store.state import Generation
 
-DEFAULT_HOURS = 168
 _MOST_HOURS = 100 * 365 * 24
 
 
-def vacuum(context: Context, retain_hours: float) -> Vacuumed:
-    if retain_hours < 0:
+def vacuum(context: Context, retain_hours: float | None) -> Vacuumed:
+    """With no hours given, each table keeps the retention that it has."""
+    if retain_hours is not None and retain_hours < 0:
         raise UsageError("the hours to retain cannot be negative.")
-    if not retain_hours <= _MOST_HOURS:
+    if retain_hours is not None and not retain_hours <= _MOST_HOURS:
         raise UsageError(f"the hours to retain can be at most {_MOST_HOURS:,}, which is a hundred years.")
     spark, model = context.spark, context.model
     with context.explained(StoreError, f"cannot vacuum {model.name}"), context.stage("vacuum"):
@@ -55,12 +55,13 @@ def vacuum(context: Context, retain_hours: float) -> Vacuumed:
             with locked(history):
                 spark.sql(f"OPTIMIZE {history.sql}").collect()
         vacuumed, postponed = [], {}
-        for table in tables:
-            if until := delete_replaced_files(table, timedelta(hours=retain_hours)):
+        retentions = [own_retention(t) if retain_hours is None else timedelta(hours=retain_hours) for t in tables]
+        for table, retention in zip(tables, retentions, strict=True):
+            if until := delete_replaced_files(table, retention):
                 postponed[str(table)] = until
             else:
                 vacuumed.append(str(table))
-    return Vacuumed(model.name, cleared, removed, vacuumed, retain_hours, postponed)
+    return Vacuumed(model.name, cleared, removed, vacuumed, retentions[0] / timedelta(hours=1), postponed)
 
 
 def _prune(context: Context, stored: StoredDimension) -> int:
@@ -75,7 +76,7 @@ def _prune(context: Context, stored: StoredDimension) -> int:
         for built in filter(None, (draft.cube.state, draft.resumed(None).state)):
             used += filter(state.holds, built.dimensions.values())
     # A definition that no cube uses is emptied, unless it is so new that a first run may be on its way.
-    settled = stored.head.committed_ms < (time.time() - 3600 * DEFAULT_HOURS) * 1000
+    settled = stored.head.committed_ms < (time.time() - DEFAULT_RETENTION.total_seconds()) * 1000
     oldest = min((g.number for g in used), default=state.number + 1 if settled else state.number)
     tokens = {number: token for number, token in state.tokens.items() if number >= oldest}
     if len(tokens) == len(state.tokens):

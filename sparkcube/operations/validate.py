@@ -1,12 +1,13 @@
 """Checks a model against its real tables, reporting every problem at once."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
-from sparkcube.errors import SourceError
+from sparkcube.errors import ModelError, Problem, SourceError
 from sparkcube.lake.session import side_by_side
 from sparkcube.model.cube import Model
 from sparkcube.model.sources import Source
@@ -44,21 +45,30 @@ def validate(context: Context) -> None:
     require_safe_store(context, context.stored())
 
 
-def validate_pushed(context: Context, source: Source, rows: DataFrame) -> None:
-    """As if these rows were all of a pushed source. Other sources count only for the types of the keys to them."""
-
-    def read(use: _Use) -> DataFrame | None:
-        if use.source.location == source.location:
-            # Only the schema matters, and the rows may belong to another session.
-            return context.spark.createDataFrame([], rows.schema)
-        try:
-            return None if use.join is None else context.pin(use.source).frame
-        except SourceError:
-            return None
-
+def problems_of_pushed(context: Context, source: Source, rows: DataFrame) -> list[Problem]:
+    """Those that the model would have if these rows were all of a pushed source, and does not have without them."""
     # Calculations need every measure group, and no pushed row can make one wrong.
     model = replace(context.model, calculations={})
-    _check(replace(context, loaded=replace(context.loaded, model=model)), read)
+    context = replace(context, loaded=replace(context.loaded, model=model))
+
+    def problems(pushed: DataFrame | None) -> set[Problem]:
+        def read(use: _Use) -> DataFrame | None:
+            if use.source.location == source.location:
+                return pushed
+            with suppress(SourceError):
+                # Dimensions count for the types of the keys to them.
+                return None if use.join is None else context.pin(use.source).frame
+            return None
+
+        try:
+            _check(context, read)
+        except ModelError as error:
+            return set(error.problems)
+        return set()
+
+    # Only the schema matters, and the rows may belong to another session.
+    found = problems(context.spark.createDataFrame([], rows.schema))
+    return list(found - problems(None)) if found else []
 
 
 def _check(context: Context, read: Callable[[_Use], DataFrame | None]) -> None:

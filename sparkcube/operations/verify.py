@@ -62,10 +62,7 @@ def _built(answers: Answers) -> Chosen:
 
 def _compare(answers: Answers, chosen: Chosen, *, look_for_missing: bool) -> Verification:
     context, counts, shown = answers.context, Counter[tuple[str, str]](), list[Difference]()
-    advice = (
-        "If a source's files were vacuumed, process the cube, which brings it to the present version. If a file of "
-        "the cube is damaged, process it with the type 'full'."
-    )
+    advice = "If its files were vacuumed, process the cube, which brings it to the present version."
     with context.explained(SourceError, "cannot recompute the cube", advice), context.stage("verify"):
         for name, group in answers.state.groups.items():
             own = {p.id: p for owner, p in chosen if owner == name}

@@ -17,21 +17,33 @@ def claims_of(models: Iterable[Model]) -> dict[str, set[Inbox]]:
     claims = defaultdict(set)
     for model in models:
         for place, source in model.pushed.items():
-            claims[name_in(model.store, source.location, Kind.PUSH)].add(place.folded)
+            claims[name_in(model.store, source.location, Kind.PUSH)].add((source.inbox or place).folded)
     return dict(claims)
+
+
+def named_as_in_format_1(model: Model, existing: Collection[str]) -> set[str]:
+    """Tables that may hold this model's rows, or another's whose names ran together in the same way."""
+    names = {fold(inbox_table_in_format_1(source.inbox or place)) for place, source in model.pushed.items()}
+    return {table for table in existing if fold(table) in names}
 
 
 def tables_for(model: Model, existing: Collection[str], claims: Claims) -> dict[Inbox, str]:
     """A source with no table yet gets the name that its first push will make."""
-    names: dict[Inbox, set[Inbox]] = defaultdict(set)
+    tables: dict[Inbox, str] = {}
+    takers: dict[str, Inbox] = {}
     for place, source in model.pushed.items():
         inbox = source.inbox or place
-        names[inbox] |= {inbox.folded, place.folded}
-    tables = {inbox: _table(model.store, inbox, own, existing, claims) for inbox, own in names.items()}
-    takers: dict[str, Inbox] = {}
-    for inbox, table in tables.items():
-        if takers.setdefault(table, inbox).folded != inbox.folded:
-            raise _shared(model.store, table, [takers[table], inbox])
+        table = tables[inbox] = _table(model.store, inbox, existing, claims)
+        if takers.setdefault(table, place) != place:
+            raise UsageError(
+                f"{takers[table].name} and {place.name} would both read the rows that were pushed as {inbox.name}. "
+                "Give the one that should start empty a `pushed_as` name of its own."
+            )
+        if inbox.cube and fold(inbox.cube) != fold(model.name) and table not in existing:
+            raise UsageError(
+                f"no rows were pushed to {inbox.name} of a cube {inbox.cube} in {model.store}. "
+                f"Check the `pushed_as` of {place.name}."
+            )
     return tables
 
 
@@ -47,23 +59,23 @@ def left_behind(model: Model, used: Collection[str], existing: Collection[str], 
     )
 
 
-def orphaning(store: Location, table: str, owners: Iterable[Inbox]) -> UsageError:
-    name = min((owner.name for owner in owners), default="<its earlier name>")
+def orphaning(model: Model, table: str, owners: Iterable[Inbox]) -> UsageError:
+    names = [f"{o.cube}.{o.name}" if o.cube not in ("", fold(model.name)) else o.name for o in owners]
     return UsageError(
-        f"the model no longer reads the rows that were pushed to {in_store(store, table, Kind.PUSH)}, and they "
-        f"cannot be rebuilt. If their measure group or dimension has a new name, give it `source: {{push: true, "
-        f"pushed_as: {name}}}`. If they are not wanted, move or delete that table. The cube is unchanged."
+        f"the model no longer reads the rows that were pushed to {in_store(model.store, table, Kind.PUSH)}, and they "
+        "cannot be rebuilt. If their measure group or dimension has a new name, give it `source: {push: true, "
+        f"pushed_as: {min(names, default='<its first name>')}}}`. If no cube needs them, move that table out of the "
+        "store. The cube is unchanged."
     )
 
 
-def _table(store: Location, inbox: Inbox, names: set[Inbox], existing: Collection[str], claims: Claims) -> str:
+def _table(store: Location, inbox: Inbox, existing: Collection[str], claims: Claims) -> str:
     usual, earlier, found = inbox_table(inbox), fold(inbox_table_in_format_1(inbox)), []
     for table in sorted(existing):
         owners = claims.get(table, set())
-        if fold(table) == earlier and owners - names:
-            if owners & names:
-                raise _shared(store, table, owners)
-        elif table == usual or fold(table) == earlier or owners & names:
+        if inbox.folded in owners and len(owners) > 1:
+            raise _shared(store, table, owners)
+        if table == usual or inbox.folded in owners or (fold(table) == earlier and not owners):
             found.append(table)
     if len(found) > 1:
         raise UsageError(
@@ -75,9 +87,7 @@ def _table(store: Location, inbox: Inbox, names: set[Inbox], existing: Collectio
 
 
 def _shared(store: Location, table: str, inboxes: Iterable[Inbox]) -> UsageError:
-    names = sorted(
-        f"{inbox.name} of {inbox.cube}" if inbox.cube else f"the dimension {inbox.name}" for inbox in inboxes
-    )
+    names = sorted(f"{each.name} of {each.cube}" if each.cube else f"the dimension {each.name}" for each in inboxes)
     return UsageError(
         f"{in_store(store, table, Kind.PUSH)} holds the pushed rows of both {' and '.join(names)}, so each would "
         "count the other's. Move that table out of the store, and push to each its own rows again."

@@ -25,6 +25,9 @@ def opening(
         # An aggregation that left the model goes whenever a neighbour's folder is rewritten.
         wanted = layout.groups[task.group].aggregations if task.group in layout.groups else {}
         built = replace(task.built, aggregations=tuple(id_ for id_ in task.built.aggregations if id_ in wanted))
+        if request.careful and task.scope == Scope.LEFT_OUT and task.action in (Action.FULL, Action.DROP):
+            # Only a scan shows this, and the next run would trust the log again.
+            built = replace(built, rebuild=task.reason)
         groups.setdefault(task.group, GroupState()).partitions[built.id] = _waiting(built, task)
     earlier = {*old.retired, *(generation.table for generation in old.dimensions.values())} if old else set()
     return CubeState(

@@ -1,5 +1,6 @@
 """The tasks of a run, what it refuses, and its batches."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -62,12 +63,16 @@ def without_replaced(tasks: Sequence[Task]) -> list[Task]:
 
 def _require_nothing_lost(tasks: Sequence[Task], observed: Mapping[str, Observed]) -> None:
     """A limited run takes in other partitions only to follow a change of members or model, never to empty them."""
+    gained = Counter[str]()
+    for task in tasks:
+        gained[task.group] += task.found.tally.rows - task.built.tally.rows
 
     def loses_rows(task: Task) -> bool:
         if task.action == Action.DROP:
             return task.built.tally.rows > 0
         # Where members decide the partition, rows that leave one arrive in another.
-        return task.found.tally.rows < task.built.tally.rows and not observed[task.group].misplaced
+        only_moved = observed[task.group].misplaced and gained[task.group] >= 0
+        return task.found.tally.rows < task.built.tally.rows and not only_moved
 
     losing = [task for task in without_replaced(tasks) if task.scope == Scope.TAKEN_IN and loses_rows(task)]
     if losing:

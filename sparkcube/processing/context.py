@@ -40,6 +40,7 @@ class Memory:
     cubes: dict[Kind, Stored] = field(default_factory=dict)
     dimensions: dict[str, StoredDimension] = field(default_factory=dict)
     inboxes: dict[Inbox, Location] | None = None
+    checked_pushes: list[object] = field(default_factory=list)
     layout: tuple[Any, Layout] | None = None
     sizes: dict[tuple[str | None, str, str], dict[str, int]] = field(default_factory=dict)
     recorded_run: str = ""

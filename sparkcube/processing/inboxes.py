@@ -10,7 +10,7 @@ from sparkcube.model.cube import Model
 from sparkcube.model.sources import Inbox, Location, Source
 from sparkcube.planning import inboxes
 from sparkcube.processing.context import Context
-from sparkcube.store.places import Kind, in_store, inbox_table
+from sparkcube.store.places import Kind, in_store
 from sparkcube.words import fold
 
 
@@ -34,7 +34,7 @@ def _locate(context: Context) -> dict[Inbox, Location]:
     if existing:
         draft = context.draft()
         own = [state.layout.model for state in (draft.cube.state, draft.resumed(None).state) if state]
-    claims = inboxes.claims_of([*own, *_cubes_with_like_names(context, existing)])
+    claims = inboxes.claims_of([*own, *_rivals(context, existing, inboxes.claims_of(own))])
     tables = inboxes.tables_for(model, existing, claims)
     if not context.loaded.document.problems:
         _require_none_left_behind(context, tables.values(), existing, inboxes.claims_of(own))
@@ -48,20 +48,22 @@ def _require_none_left_behind(
     context: Context, used: Collection[str], existing: Collection[str], own: inboxes.Claims
 ) -> None:
     for table in inboxes.left_behind(context.model, used, existing, own):
-        owners = own.get(table, set())
-        # A cube may stop using a dimension that another reads. One that goes as a new one comes was renamed.
-        may_go = owners and not any(owner.cube for owner in owners) and all(each in existing for each in used)
-        if not (may_go and table in inboxes.claims_of(_models(context, _other_cubes(context)))):
-            raise inboxes.orphaning(context.model.store, table, owners)
+        # A cube may stop reading what another still reads. But what goes as a new source comes was renamed.
+        renamed = table in own and any(each not in existing for each in used)
+        if renamed or table not in inboxes.claims_of(_models(context, _other_cubes(context))):
+            raise inboxes.orphaning(context.model, table, own.get(table, ()))
 
 
-def _cubes_with_like_names(context: Context, existing: Collection[str]) -> list[Model]:
-    """Those that may have pushed to one of this model's tables, under the names of format 1."""
-    wanted = [source.inbox for source in context.model.pushed.values() if source.inbox]
-    if all(inbox_table(inbox) in existing for inbox in wanted) or not existing:
+def _rivals(context: Context, existing: Collection[str], own: inboxes.Claims) -> list[Model]:
+    """The cubes that may have pushed to one of this model's tables, under the names of format 1."""
+    doubtful = inboxes.named_as_in_format_1(context.model, existing)
+    if not doubtful:
         return []
-    starts = [name for name in _other_cubes(context) if any(fold(t).startswith(f"{fold(name)}_") for t in existing)]
-    return _models(context, starts)
+    cubes = _other_cubes(context)
+    if doubtful <= own.keys():
+        # This cube has read them before, so it is enough to open those whose groups could have such a name.
+        cubes = [name for name in cubes if any(fold(table).startswith(f"{fold(name)}_") for table in doubtful)]
+    return _models(context, cubes)
 
 
 def _other_cubes(context: Context) -> list[str]:

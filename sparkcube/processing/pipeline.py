@@ -156,7 +156,7 @@ def _observe(
         return sources.facts.get(name) or pin_facts(context, draft, [context.model.groups[name]])[name]
 
     members, observations = {name: each.members for name, each in dimensions.items()}, {}
-    with watching(context, sources.facts):
+    with watching(context, request, sources.facts):
         for name in layout.groups:
             facts = Facts(Star(layout, name, members, request.careful), cache(partial(pinned, name)))
             observations[name] = observe_group(context, request, draft, facts, dimensions)
@@ -190,9 +190,9 @@ def _commit(
         raise Outrun  # what is staged from here could never be published
     what = f"cannot process {in_words(prepared, batch, with_groups=True) or context.model.name}"
     explained = context.explained(ProcessError, what, "Nothing of this batch was stored.")
-    with explained, watching(context, prepared.pins_read_by(batch)):
+    with explained, watching(context, prepared.request, prepared.pins_read_by(batch)):
         if publish:
-            require_unmoved_sources(context, prepared.observations)
+            require_unmoved_sources(context, prepared.request, prepared.observations, prepared.tasks)
         draft = commit_batch(prepared, draft, state, following, batch, publish=publish, last=last)
     context.remember(draft)
     return draft

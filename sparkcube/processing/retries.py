@@ -11,7 +11,7 @@ from sparkcube.lake.fence import Outrun
 from sparkcube.lake.sources import Pinned
 from sparkcube.planning.request import Request
 from sparkcube.processing.context import Context
-from sparkcube.results.runs import Moment
+from sparkcube.results.runs import Moment, ProcessType
 from sparkcube.sql.signals import Signal
 from sparkcube.words import some
 
@@ -52,6 +52,11 @@ def until_done(context: Context, request: Request, attempt: Callable[[Request], 
             context.tell(Moment.RETRY, f"keys are missing from {some(missing.dimensions)}; processing it after all")
             request = replace(request, due_dimensions=request.due_dimensions | missing.dimensions)
         except SourceMoved as moved:
+            if request.type == ProcessType.INDEX:
+                raise ProcessError(
+                    f"ProcessIndex needs the facts of {some(moved.names)} as they were counted, and the source no "
+                    "longer has them. Use the default type."
+                ) from None
             if request.rereads == MOST_REREADS:
                 raise kept_changing(some(moved.names)) from None
             context.tell(Moment.RETRY, f"the source of {some(moved.names)} changed under the run; reading it again")
@@ -80,7 +85,7 @@ def kept_changing(names: str) -> ProcessError:
 
 
 @contextmanager
-def watching(context: Context, pins: Mapping[str, Pinned]) -> Iterator[None]:
+def watching(context: Context, request: Request, pins: Mapping[str, Pinned]) -> Iterator[None]:
     """Turn the failures that mean "not as it was planned" into those above. `pins` has the sources read, by group."""
     try:
         yield
@@ -88,7 +93,9 @@ def watching(context: Context, pins: Mapping[str, Pinned]) -> Iterator[None]:
         if Signal.COUNTS_DIFFER.code in codes(error):
             unpinned = [name for name, pinned in pins.items() if not pinned.versioned]
             raise (SourceMoved(unpinned) if unpinned else CountsDiffer(pins or [context.model.name])) from None
-        if is_gone(error) and (moved := [name for name, pinned in pins.items() if _has_moved(context, pinned)]):
+        if not is_gone(error) or request.rereads == MOST_REREADS:
+            raise  # the file may be one of the cube's, whatever the sources do
+        if moved := [name for name, pinned in pins.items() if _has_moved(context, pinned)]:
             raise SourceMoved(moved) from None
         raise
 

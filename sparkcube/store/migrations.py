@@ -12,9 +12,7 @@ Document = dict[str, Any]
 
 def _cube_1_to_2(cube: Document) -> None:
     cube |= {"reader_features": [], "writer_features": []}
-    for group in cube["layout"]["model"]["groups"].values():
-        for role in group["roles"].values():
-            role["padded"] = []
+    _model_1_to_2(cube["layout"]["model"])
     earlier = cube["shared"]
     shared = cube["shared"] = {"parts": [], "readings": [], "aggregations": []}
 
@@ -39,6 +37,16 @@ def _cube_1_to_2(cube: Document) -> None:
                 {"kind": key.partition(" ")[0], "role": key.partition(" ")[2], "rows": rows}
                 for key, rows in partition["errors"].items()
             ]
+
+
+def _model_1_to_2(model: Document) -> None:
+    for group in model["groups"].values():
+        group["source"]["inbox"] = None
+        for role in group["roles"].values():
+            role["padded"] = []
+    for dimension in model["dimensions"].values():
+        for table in (dimension, *dimension["joins"].values()):
+            table["source"]["inbox"] = None
 
 
 def _key_parts_in_1(layout: Document, name: str) -> list[Document] | None:

@@ -11,11 +11,17 @@ class Location(TypedDict):
     is_path: bool
 
 
+class Inbox(TypedDict):
+    cube: str
+    name: str
+
+
 class Source(TypedDict):
     location: Location
     format: str
     identity: str
     pushed: bool
+    inbox: Inbox | None
 
 
 class Expr(TypedDict):

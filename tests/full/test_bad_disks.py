@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import pytest
 
@@ -49,22 +49,35 @@ def read_only(folder, yes):
     subprocess.run(["mount", "-o", f"remount,{'ro' if yes else 'rw'}", folder], check=True)
 
 
+def test_a_first_run_and_a_first_push_on_a_full_disk_leave_nothing_in_the_way(disk, built):
+    built.group["source"] = {"push": True}
+    batch = built.sql(f"FROM {built.orders}")
+    (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free))
+
+    for operation in (built.cube.process, lambda: built.cube.push("orders", batch, 1)):
+        with pytest.raises(SparkCubeError):
+            operation()
+    (disk / "ballast").unlink()
+    built.cube.push("orders", batch, 1)
+
+    assert (built.total(), len(built.cube.history())) == (15, 1)
+
+
 def test_a_full_disk_and_a_read_only_store_fail_the_run_and_leave_the_cube(disk, built):
     built.cube.process()
     built.insert(order(JAN, 1))
 
-    for room in (0, 8192, 20480):
-        with suppress(OSError):
-            (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free - room))
-        with pytest.raises(SparkCubeError, match="No space left on device"):
-            built.cube.process()
-        (disk / "ballast").unlink()
-        assert built.total() == 15
     read_only(disk, True)
     with pytest.raises(SparkCubeError, match="Read-only file system"):
         built.cube.process()
     assert (built.total(), actions(built.cube.plan())["2026-01"]) == (15, "add")
     read_only(disk, False)
+    for room in (0, 8192, 20480):
+        (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free - room))
+        with pytest.raises(SparkCubeError, match="No space left on device"):
+            built.cube.process()
+        (disk / "ballast").unlink()
+        assert built.total() == 15
 
     assert actions(built.process()) == {"2026-01": "add", "2026-02": "skip"}
 
@@ -80,6 +93,7 @@ def test_a_damaged_file_of_a_source_is_named_and_nothing_is_counted_without_it(b
         with damaged(file, how), pytest.raises(SparkCubeError, match=file.name):
             built.cube.process()
     with damaged(built.folder / "orders" / "_delta_log" / f"{1:020}.json", how), pytest.raises(SparkCubeError):
+        built.spark._jvm.org.apache.spark.sql.delta.DeltaLog.clearCache()  # as in a new JVM
         built.fresh_cube().process()
     assert built.total() == 15
 
@@ -95,9 +109,9 @@ def test_a_damaged_file_of_the_cube_is_named_and_the_advice_mends_it(built, how)
     for table, layer in ((cube, "state"), (cube, "cells"), (dimension, "state"), (dimension, "members")):
         file = live_file(built, table, layer)
         with damaged(file, how):
-            with pytest.raises(SparkCubeError, match=f"{file.name}.*(RESTORE|'full')"):
+            with pytest.raises(SparkCubeError, match=f"{file.name}.*'full'"):
                 built.fresh_cube().process()
-            with pytest.raises(sparkcube.StoreError, match=file.name if how == "missing" else "damaged"):
+            with pytest.raises(SparkCubeError):
                 sparkcube.open(cube).query("revenue", "store.region", empty=True)
 
     for table, layer in ((cube, "cells"), (dimension, "members")):

@@ -1,10 +1,12 @@
 """Which folders overlap, and which table holds whose pushed rows."""
 
+from dataclasses import replace
+
 import pytest
 
 from sparkcube import UsageError
 from sparkcube.lake.files import is_within, parents
-from sparkcube.model.sources import Inbox
+from sparkcube.model.sources import Inbox, Location
 from sparkcube.modelfile.load import load
 from sparkcube.planning import inboxes
 from sparkcube.store.places import inbox_table
@@ -62,6 +64,21 @@ def test_a_table_from_format_1_is_kept_unless_it_is_anothers():
     assert tables(model("new", "lines", pushed_as="sales.eu_orders"), ["sales_eu_orders"], theirs) == [
         "sales_eu_orders"
     ]
+
+
+def test_a_renamed_group_keeps_its_claim_and_its_old_name_is_not_free():
+    [renamed] = model("sales", "web", pushed_as="orders").pushed.values()
+    stored = model("sales", "web", pushed_as="orders").with_sources(
+        lambda source: replace(source, location=Location("/cubes/_push/sales_orders", True))
+    )
+    claims = inboxes.claims_of([stored])
+
+    assert claims == {"sales_orders": {renamed.inbox}}
+    assert tables(model("sales", "third", pushed_as="orders"), ["sales_orders"], claims) == ["sales_orders"]
+    with pytest.raises(UsageError, match="web and orders would both read"):
+        tables(model("sales", "web", "orders", pushed_as="orders"), ["sales_orders"], claims)
+    with pytest.raises(UsageError, match="no rows were pushed to oders of a cube sales"):
+        tables(model("new", "lines", pushed_as="sales.oders"), ["sales_orders"], claims)
 
 
 def test_rows_that_format_1_mixed_or_split_are_refused():

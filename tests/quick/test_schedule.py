@@ -118,13 +118,22 @@ def test_a_limited_run_takes_in_what_a_member_reaches_and_remembers_the_rest():
         (observed(GONE, EDITED, SAME, misplaced=True), "drop 1 partition outside"),
         (observed(GONE, EDITED, EDITED, redefined=True), "drop 1 partition outside"),
         (observed(EDITED, SAME, SAME, rows={1: 4}, members_edited=True), "take rows from 1 partition outside"),
+        (observed(EDITED, SAME, SAME, rows={1: 4}, misplaced=True), "take rows from 1 partition outside"),
     ],
-    ids=["purged", "moved away", "another model", "half purged"],
+    ids=["purged", "moved away", "another model", "half purged", "half purged, under a filter on members"],
 )
 def test_a_limited_run_never_loses_rows_outside_its_range(seen, message):
     with pytest.raises(ProcessError, match=message):
         tasks(seen, partitions=("2026-03",))
     assert tasks(seen, partitions=("2026-01..",))[0].due
+
+
+def test_what_only_a_careful_scan_could_find_is_remembered_when_it_is_left_out():
+    seen, asked = observed(EDITED, EDITED, GONE), {"partitions": ("2026-01",), "careful": True}
+
+    state = opening(seen, tasks(seen, **asked), **asked)
+
+    assert all(p.rebuild for p in state.groups["orders"].partitions.values())
 
 
 def test_a_purge_alone_is_left_out_of_a_limited_run():

@@ -62,6 +62,17 @@ def test_char_columns_are_padded_and_compared_as_sql_does(shop):
     assert shop.cube.verify().ok
 
 
+def test_a_dimension_whose_key_becomes_a_char_finds_its_facts(shop):
+    shop.sql(f"CREATE TABLE {shop.orders} (store_id CHAR(5), day DATE, amount INT, channel STRING) USING delta")
+    shop.sql(f"INSERT INTO {shop.orders} VALUES ('AB', '{JAN}', 10, 'web')")
+    shop.with_stores((1, "", ""))
+    for type_, region in (("STRING", "Unknown"), ("CHAR(5)", "North")):
+        shop.sql(f"CREATE OR REPLACE TABLE {shop.stores} (id {type_}, region STRING) USING delta")
+        shop.sql(f"INSERT INTO {shop.stores} VALUES ('AB', 'North')")
+        shop.process()
+        assert shop.ask(by="store.region") == {region: 10}
+
+
 @pytest.mark.parametrize("closed", [False, True], ids=["log", "change feed"])
 def test_a_source_put_back_from_a_backup_is_not_taken_for_the_one_that_was_read(shop, request, closed):
     if closed:

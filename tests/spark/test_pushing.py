@@ -63,8 +63,13 @@ def test_a_batch_that_the_model_cannot_read_is_refused_and_the_mended_one_taken(
     with pytest.raises(ModelError, match=r"(?s)batch 2 of orders, which was not stored.*Did you mean 'amt'"):
         cube.push("orders", orders(shop, 5).withColumnRenamed("amount", "amt"), 2)
     cube.push("orders", shop.frame(ORDER_COLUMNS, [order(JAN, 5, "a longer name")]), 2)
-
     assert revenue(cube) == 15
+
+    shop.group["measures"]["given"] = "sum(discount)"
+    edited = pushed_cube(shop, "sales", "orders")
+    edited.push("orders", narrow, 1, process=False)  # a repeat
+    with pytest.raises(ModelError, match="has no column 'discount'"):
+        edited.push("orders", orders(shop, 1), 3, process=False)
 
 
 def test_tables_pushed_to_in_format_1_stay_with_their_group_and_dimension(spark, tmp_path):

@@ -17,9 +17,10 @@ def around_first_call(monkeypatch, owner, name, before=lambda: None, after=lambd
     def once(*arguments, **options):
         monkeypatch.setattr(owner, name, real)
         before()
-        result = real(*arguments, **options)
-        after()
-        return result
+        try:
+            return real(*arguments, **options)
+        finally:
+            after()
 
     monkeypatch.setattr(owner, name, once)
 
@@ -57,6 +58,17 @@ def test_files_that_are_half_reloaded_at_the_plan_are_not_published(shop, named)
     assert (actions(run), shop.total()) == ({"2026-01": "skip", "2026-02": "skip"}, 15)
 
 
+def test_a_limited_run_does_not_mind_that_other_partitions_move(shop):
+    shop.insert(*ORDERS)
+    shop.sql(f"CREATE OR REPLACE VIEW busy_orders AS SELECT * FROM {shop.orders}")
+    shop.group["source"], events = "busy_orders", []
+    grow = at("planned", lambda: shop.insert(order(FEB, 1)))
+
+    shop.cube.process(partitions="2026-01", progress=lambda event: (events.append(event.kind), grow(event)))
+
+    assert ("committed" in events, "retry" in events) == (True, False)
+
+
 def test_a_dimension_that_is_half_reloaded_or_empty_for_the_write_is_read_again(shop, monkeypatch):
     shop.with_stores(*STORES, source="reloaded_stores", interval_minutes=60)
     shop.sql(f"CREATE OR REPLACE VIEW reloaded_stores AS SELECT * FROM {shop.stores}")
@@ -72,16 +84,18 @@ def test_a_dimension_that_is_half_reloaded_or_empty_for_the_write_is_read_again(
     assert (set(actions(run).values()), run.dimensions[0].action) == ({"skip"}, "skip")
 
 
-def test_a_dimension_that_never_stops_growing_is_still_processed(shop, monkeypatch):
+def test_a_dimension_that_never_stops_growing_is_still_processed_and_may_lose_a_member(shop, monkeypatch):
     shop.with_stores(*STORES, source="busy_stores")
     shop.sql(f"CREATE OR REPLACE VIEW busy_stores AS SELECT * FROM {shop.stores}")
     shop.insert(*ORDERS)
-    real, keys = updates.first, iter(range(3, 99))
+    shop.cube.process()
+    shop.sql(f"DELETE FROM {shop.stores} WHERE id = 2")
+    real, keys = updates.all_changes, iter(range(3, 99))
 
-    def first_and_grow(*arguments):
+    def grow_and_compare(*arguments, **options):
         shop.write("stores", [(next(keys), "West", "")])
-        return real(*arguments)
+        return real(*arguments, **options)
 
-    monkeypatch.setattr(updates, "first", first_and_grow)
+    monkeypatch.setattr(updates, "all_changes", grow_and_compare)
 
-    assert shop.process().dimensions[0].members == 6
+    assert shop.process().dimensions[0].reason == "4 added, 0 edited, 1 deleted"

@@ -2,7 +2,8 @@
 
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -107,8 +108,9 @@ class _Version:
     def sizes(self, group: str, layer: str) -> dict[str, int]:
         if (group, layer) not in self._sizes:
             counts: Counter[str] = Counter()
-            for batch in self.snapshot.rows(_layer=layer, _group=group_id(group)).to_batches(["_aggregation"]):
-                counts.update({c["values"]: c["counts"] for c in batch[0].value_counts().to_pylist()})
+            with self._reading_files():
+                for batch in self.snapshot.rows(_layer=layer, _group=group_id(group)).to_batches(["_aggregation"]):
+                    counts.update({c["values"]: c["counts"] for c in batch[0].value_counts().to_pylist()})
             self._sizes[group, layer] = counts
         return self._sizes[group, layer]
 
@@ -133,6 +135,13 @@ class _Version:
                 f"this cannot be answered without Spark: {str(error).splitlines()[0]}. {advice}."
             ) from None
 
+    @contextmanager
+    def _reading_files(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pyarrow.ArrowInvalid) as error:
+            raise StoreError(f"a file of {self.path} is missing or damaged: {str(error).splitlines()[0]}") from None
+
     def _relation(self, relation: Relation) -> Any:
         if isinstance(relation, StoredRows):
             group, wanted = group_id(relation.group), pyarrow.compute.field("_aggregation") == relation.aggregation
@@ -140,7 +149,8 @@ class _Version:
             if relation.layer != CELLS or sum(self.sizes(relation.group, CELLS).values()) > KEPT_CELLS:
                 return rows.filter(wanted)
             if group not in self._kept:
-                self._kept[group] = rows.to_table().combine_chunks()
+                with self._reading_files():
+                    self._kept[group] = rows.to_table().combine_chunks()
             return self._kept[group].filter(wanted)
         assert not isinstance(relation, FactRows)
         generation = self.state.dimensions[relation.dimension]

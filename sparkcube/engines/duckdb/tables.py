@@ -53,7 +53,7 @@ def latest(path: str, options: Mapping[str, str] | None, known: Snapshot | None 
         raise StoreError(
             f"there is no cube at {path}. Give the cube's folder, <store>/<name>, once it is processed."
         ) from None
-    except (DeltaError, OSError) as error:
+    except (DeltaError, OSError, pyarrow.ArrowInvalid) as error:
         raise StoreError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
     state = StateLayer.of(rows)
     if not state.document:

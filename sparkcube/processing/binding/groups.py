@@ -132,7 +132,8 @@ class GroupBinder:
         self._require((*place, "filter"), "filter", "boolean".__eq__, "a filter is a condition, and this gives {}.")
         for key in ("inserted", "updated"):
             message = (
-                "a batch id is a whole number, and this is {}. Use CAST(... AS BIGINT), or unix_micros for a time."
+                "a batch id is a whole number, and this is {}. Use CAST(... AS BIGINT), or for a time "
+                "unix_micros(CAST(... AS TIMESTAMP))."
             )
             self._require((*place, "batch_ids"), key, lambda t: t in INTEGER_TYPES or t.endswith(",0)"), message)
         for name, role in group.roles.items():

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
-from sparkcube.compute.checksum import tally_of
 from sparkcube.compute.star import Members
 from sparkcube.errors import ProcessError
 from sparkcube.lake.dimension_table import StoredDimension
@@ -16,7 +16,7 @@ from sparkcube.planning.request import DimensionType, Request
 from sparkcube.processing.context import Context
 from sparkcube.processing.dimensions import updates
 from sparkcube.processing.dimensions.rigid import with_rigid_accepted
-from sparkcube.processing.dimensions.second_look import NoneLost, Unchanged
+from sparkcube.processing.dimensions.second_look import Look, at_every_row, at_lost_members
 from sparkcube.processing.dimensions.tables import DimensionTables
 from sparkcube.processing.dimensions.updates import Update
 from sparkcube.processing.pinning import MemberPins
@@ -75,8 +75,9 @@ class _DimensionRun:
         """Neither a rival's commit nor a source that moves is a failure: look again."""
         run, name, rereads, before = self, tables.dimension.name, 0, stored
         for _ in range(MOST_LOSSES):
+            look = at_every_row if rereads < MOST_REREADS else partial(at_lost_members, before)
             try:
-                return run._attempt(tables, stored, NoneLost(before) if rereads == MOST_REREADS else None)
+                return run._attempt(tables, stored, look)
             except Outrun:
                 pass
             except (SourceMoved, *SPARK_ERRORS) as error:
@@ -91,15 +92,16 @@ class _DimensionRun:
             stored = self.context.dimension(tables.layout.table)
         raise ProcessError(f"other runs keep changing the dimension {name}. Try again later.")
 
-    def _attempt(self, tables: DimensionTables, stored: StoredDimension, last_resort: NoneLost | None) -> Processed:
+    def _attempt(self, tables: DimensionTables, stored: StoredDimension, look: Look) -> Processed:
         context, name = self.context, tables.dimension.name
-        update, stillness = self._without_reading(tables.identified(stored.state), stored.state), None
+        update, first_look = self._without_reading(tables.identified(stored.state), stored.state), None
         if update is None:
             tables = tables.settled(context).identified(stored.state)
             if self.write and not tables.versioned:
-                stillness = last_resort or Unchanged(tally_of(tables.flat()))
+                first_look = look(tables)
             update = self._from_source(tables, stored)
-        if stillness and update.members is not None and not stillness.holds(context, tables, update.members):
+        unpinned = first_look is not None and update.members is not None
+        if unpinned and look(tables.afresh(context)) != first_look:
             raise SourceMoved([name])
         update = with_rigid_accepted(context, self.cube, tables, stored, update, self.type)
 
@@ -108,7 +110,7 @@ class _DimensionRun:
             stored = stored.commit(state, update.versions, append=update.action == Action.ADD)
             context.memory.dimensions[tables.layout.table] = stored
         frame = stored.members(state.number) if self.write or update.members is None else update.members
-        if stillness and update.members is not None and frame.count() < state.members:
+        if unpinned and frame.count() < state.members:
             raise SourceMoved([name])  # it was empty for just as long as the write took
         step = DimensionStep(name, update.action, update.reason, state.members, update.postponed)
         return Processed(context.members(tables.dimension, tables.layout, frame, state.members), stored, state, step)

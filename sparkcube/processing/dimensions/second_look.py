@@ -1,35 +1,23 @@
-"""Notices when a dimension's source, having no versions to pin, moves while its members are read."""
+"""Ways to look at a dimension's source that has no versions to pin. Two looks that differ show that it has moved."""
 
-from dataclasses import dataclass
-
-from pyspark.sql import DataFrame
+from collections.abc import Callable
 
 from sparkcube.compute.checksum import tally_of
 from sparkcube.compute.members import with_keys
 from sparkcube.lake.dimension_table import StoredDimension
-from sparkcube.processing.context import Context
 from sparkcube.processing.dimensions.tables import DimensionTables
 from sparkcube.store.state import Tally
 
-
-@dataclass(frozen=True)
-class Unchanged:
-    """The source must have the rows that it had at a first look."""
-
-    first_look: Tally
-
-    def holds(self, context: Context, tables: DimensionTables, members: DataFrame) -> bool:
-        return tally_of(tables.afresh(context).flat()) == self.first_look
+Look = Callable[[DimensionTables], Tally]
 
 
-@dataclass(frozen=True)
-class NoneLost:
-    """For a source that never stands still. One that keeps all its members is being written to, and not reloaded."""
+def at_every_row(tables: DimensionTables) -> Tally:
+    return tally_of(tables.flat())
 
-    before: StoredDimension
 
-    def holds(self, context: Context, tables: DimensionTables, members: DataFrame) -> bool:
-        if not self.before.state.processed:
-            return True
-        earlier = self.before.members(self.before.state.number)
-        return with_keys(earlier, members.select(*tables.identity), "left_anti").isEmpty()
+def at_lost_members(before: StoredDimension, tables: DimensionTables) -> Tally:
+    """For a source that never stands still. It is being reloaded only if members that it had lost come back."""
+    if not before.state.processed:
+        return Tally()
+    earlier = before.members(before.state.number).select(*tables.identity)
+    return tally_of(with_keys(earlier, tables.flat().select(*tables.identity), "left_anti"))

@@ -32,8 +32,8 @@ class Observation:
     members: MemberChanges = field(default_factory=MemberChanges)
     fetched: DataFrame | None = None
     """The facts of the changed members, where they are few enough for the driver to hold."""
-    shrank: bool = False
-    """The source has fewer rows than the cube, though no batch id was set to stop at."""
+    shrunken: frozenset[int] = frozenset()
+    """The partitions with fewer rows than are published, though no batch id was set to stop at."""
 
 
 def as_stored(facts: Facts, state: CubeState) -> Observation:
@@ -75,7 +75,13 @@ def observe_group(
     impacts = impact.combined([*late.values(), *edited.values()], movable=movable)
     findings = {id_: _with_impact(finding, impacts.get(id_)) for id_, finding in now.findings.items()}
     observed = Observed(now.read, findings, impacts, bool(rebuild), bool(members.edited), bool(misplaced))
-    return Observation(facts, observed, source, members, fetched, shrank=has < had and request.through_batch is None)
+    shrunken = _shrunken(draft, star.name, findings) if request.through_batch is None else frozenset()
+    return Observation(facts, observed, source, members, fetched, shrunken)
+
+
+def _shrunken(draft: Draft, name: str, findings: Mapping[int, Finding]) -> frozenset[int]:
+    published = replace(draft, continues=False).group(name).partitions
+    return frozenset(i for i, p in published.items() if i not in findings or findings[i].tally.rows < p.tally.rows)
 
 
 def _as_counted(name: str, recorded: GroupState, built: Collection[Partition], outdated: str) -> FactChanges:

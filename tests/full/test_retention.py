@@ -72,7 +72,7 @@ def built(shop):
     return shop
 
 
-def test_thirty_days_keep_a_file_replaced_ten_days_ago_and_the_default_deletes_it(built):
+def test_thirty_days_keep_a_file_replaced_ten_days_ago_until_a_week_is_asked_for(built):
     built.cube.vacuum(MONTH)
     old = replace_files(built)
     pass_days(built, 30)
@@ -82,7 +82,8 @@ def test_thirty_days_keep_a_file_replaced_ten_days_ago_and_the_default_deletes_i
     assert name(built) in built.cube.vacuum(MONTH).tables
     assert (left(old), left(recent)) == (set(), recent)
 
-    assert name(built) in built.cube.vacuum().tables
+    assert (built.cube.vacuum().retain_hours, left(recent)) == (MONTH, recent)
+    assert name(built) in built.cube.vacuum(7 * 24).tables
     assert not left(recent)
     built.assert_equals_plain_sql()
 
