@@ -71,7 +71,7 @@ class Design(Shown):
                 f"    # An average question would read {g.rows_read_after:,.0f} rows, against {g.rows_read_now:,.0f} "
                 f"now: a gain of {gain:,.1f}x.",
                 *(f"    # Unused in the present model: [{name}]" for name in g.unused),
-                "    aggregations:" + " []" * (not g.aggregations),
+                "    aggregations:" if g.aggregations else "    aggregations: []",
                 *(f"      - [{', '.join(map(yaml, names))}]  # about {n:,} cells" for names, n in g.aggregations),
             ]
         return "\n".join(lines)

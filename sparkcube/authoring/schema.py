@@ -60,7 +60,8 @@ def _links(table: Profile, other: Profile, *, by_value: bool) -> list[Link]:
             named = same or (keyed and any(stem == s or stem.endswith(f"_{s}") for s in stems))
             if named or (by_value and column.type == key.type == "string" and column.distinct > 1):
                 share = table.share_in(column, other, key)
-                links += [Link(column, other, key, share)] * (share >= (0.5 if named else 0.8))
+                if share >= (0.5 if named else 0.8):
+                    links.append(Link(column, other, key, share))
         if links:
             return links
     return []

@@ -88,9 +88,9 @@ class Rollup:
 
     def codes(self, parents: Sequence[frozenset[Field]], facts: int) -> Codes:
         """The fields to group by a code, and look up afterwards. That pays only where facts far outnumber members."""
-        out = {}
         if len(parents) > 1 or facts < CODES_ABOVE_ROWS:
             return {}
+        out = {}
         for role in self.group.roles.values():
             fields = sorted(field for field in parents[0] if field.role == role.name)
             count = self.star.members[role.dimension].count
@@ -141,9 +141,12 @@ class Rollup:
         inputs = terms(_HASH) | batch_ids(self.star)
         tallies = {name: f"{how}({inputs[name]})" for name, how in _TALLIES.items() if name in inputs}
         measures = {id_: state.sql for id_, state in self.group.states.items()}
-        if self.whole_numbers and (
-            faster := in_whole_numbers(self.group.states, self.stored.types, self.stored.source_types)
-        ):
+        faster = (
+            in_whole_numbers(self.group.states, self.stored.types, self.stored.source_types)
+            if self.whole_numbers
+            else {}
+        )
+        if faster:
             Shortcut.WHOLE_NUMBERS.take()
             measures |= faster
         return {"_rows": "count(*)"} | tallies | {self.stored.columns[id_]: sql for id_, sql in measures.items()}

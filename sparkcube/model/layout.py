@@ -173,7 +173,7 @@ def lay_out_group(
 
 def _definition(group: MeasureGroup, names: Names, columns: Mapping[str, str]) -> dict[str, object]:
     def reads(expr: Expr | None) -> object:
-        return expr and (identity(expr.sql), [columns[field.alias] for field in expr.fields])
+        return None if expr is None else (identity(expr.sql), [columns[field.alias] for field in expr.fields])
 
     definition: dict[str, object] = {
         "measures": sorted({column for id_, column in columns.items() if id_.startswith("s_")}),

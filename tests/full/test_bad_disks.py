@@ -89,7 +89,7 @@ def test_a_damaged_file_of_a_source_is_named_and_nothing_is_counted_without_it(b
     built.insert(order(FEB, 4))
     built.write("stores", [(2, "East", "")])
 
-    for file in (built.data_files()[1], built.data_files("stores")[1]):
+    for file in (built.data_files("stores")[1], built.data_files()[1]):
         with damaged(file, how), pytest.raises(SparkCubeError, match=file.name):
             built.cube.process()
     with damaged(built.folder / "orders" / "_delta_log" / f"{1:020}.json", how), pytest.raises(SparkCubeError):

@@ -116,6 +116,23 @@ def test_a_fault_is_reported_with_its_line_and_its_cure(loaded, old, new, line, 
     assert "secret" not in str(caught.value)
 
 
+@pytest.mark.parametrize("unstable", ["current_date()", "CURRENT_DATE", "Rand(1)", "`now`()"])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("{channel: channel}", "{channel: 'string(%s)'}"),
+        ("year: y", "year: 'string(%s)'"),
+        ("key: id", "key: 'id + hash(%s)'"),
+        ("sum(amount)", "sum(amount) FILTER (WHERE %s IS NULL)"),
+        ("    measures:", "    filter: hash(%s) > 0\n    measures:"),
+    ],
+    ids=["fact attribute", "member attribute", "key", "measure", "filter"],
+)
+def test_what_changes_between_runs_is_refused_wherever_it_stands(loaded, old, new, unstable):
+    with pytest.raises(ModelError, match="gives a different value on each run"):
+        loaded(MODEL.replace(old, new % unstable))
+
+
 def test_like_any_is_not_taken_for_an_aggregate(loaded):
     found = loaded(MODEL + "    filter: channel LIKE ANY ('w%', 's%')")
 

@@ -1,5 +1,6 @@
 """Starting up, and failing to."""
 
+import importlib
 import json
 import os
 import subprocess
@@ -21,6 +22,12 @@ def test_help_imports_nothing_heavy():
 
     assert "demo" in imported.stdout
     assert [name for name in ("pyspark", "duckdb", "pyarrow", "pydantic", "sqlglot") if name in imported.stderr] == []
+
+
+def test_every_public_name_can_be_imported():
+    package = importlib.import_module("sparkcube")
+
+    assert {"Plan", "Reader", "Run"} <= {getattr(package, name).__name__ for name in package.__all__}
 
 
 def test_a_missing_java_gets_one_line_with_the_fix(tmp_path):

@@ -28,7 +28,9 @@ def types_of(
     document: Document, frame: DataFrame, items: Mapping[str, Item], *, aggregate: bool = False
 ) -> dict[str, str]:
     """The type of each item that has one. All at once; one by one only to find the faulty ones."""
-    selected = [f"{item.sql} AS c{i}" for i, item in enumerate(items.values())] + ["count(*)"] * aggregate
+    selected = [f"{item.sql} AS c{i}" for i, item in enumerate(items.values())]
+    if aggregate:
+        selected.append("count(*)")
     try:
         fields = frame.selectExpr(*selected).schema.fields if items else []
     except AnalysisException as error:

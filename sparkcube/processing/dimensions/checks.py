@@ -71,7 +71,9 @@ def require_unique_link(group: str, role: Role, members: Members) -> None:
     reach = role.reach or ()
     fields = [*reach, *(f for f in everything if f.owner in reach)]
     side = members.for_role(role, fields or everything)
-    targets = [target(role, i) for i in range(len(role.to))] + [Field(role.name, VALID_FROM).alias] * bool(role.at)
+    targets = [target(role, i) for i in range(len(role.to))]
+    if role.at:
+        targets.append(Field(role.name, VALID_FROM).alias)
     if named := _keys(compute.undetermined(side, targets, side.columns)):
         raise ProcessError(
             f"{group} links {role.name} by {some(f.name for f in role.to)}, but these values have several members: "

@@ -88,7 +88,7 @@ class _DimensionRun:
                 self.context.tell(Moment.RETRY, f"the source of {name} changed under the run; reading it again")
                 tables, rereads = tables.afresh(self.context), rereads + 1
                 if run.type not in (DimensionType.FULL, DimensionType.ADD):
-                    run = replace(run, type=DimensionType.UPDATE)
+                    run = replace(run, type=DimensionType.UPDATE)  # what was just stored must not be skipped
             stored = self.context.dimension(tables.layout.table)
         raise ProcessError(f"other runs keep changing the dimension {name}. Try again later.")
 
@@ -121,11 +121,8 @@ class _DimensionRun:
             return updates.cleared(tables, state)
         if not state.processed or self.type in (DimensionType.FULL, DimensionType.DATA):
             return None
-        if (
-            tables.versioned
-            and tables.readings == state.read
-            and (self.type == DimensionType.ADD or not state.edits_wait)
-        ):
+        unmoved = tables.versioned and tables.readings == state.read
+        if unmoved and (self.type == DimensionType.ADD or not state.edits_wait):
             return Update(state, Action.SKIP, "no change")
         if self.type in (DimensionType.SKIP, DimensionType.INDEX):
             return Update(state, Action.SKIP, "left as it is, as asked")

@@ -70,6 +70,7 @@ def _change(role: Role, fields: list[Field], old: Members, generation: Generatio
         gone, come = versions.where(f"{was} AND NOT {is_}"), versions.where(f"{is_} AND NOT {was}")
         sides = replace(old, frame=gone), replace(now.members, frame=come)
     keys = differing_keys(role, fields, *sides)
-    keys = if_few(keys) or keys
+    if (few := if_few(keys)) is not None:
+        keys = few
     edited, added = keys.selectExpr("count_if(_edited)", "count_if(NOT _edited)").collect()[0]
     return MemberChange(role, fields, old, now.members, keys, edited, added)
