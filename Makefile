@@ -7,13 +7,14 @@ demo: .venv/demo
 	$(BIN)/sparkcube demo
 
 test: .venv/dev
-	$(BIN)/pytest tests/quick tests/spark -n 2 --dist loadfile
+	$(BIN)/pytest tests/quick tests/spark -m "not variant" -n 2 --dist loadfile
 
 quick: .venv/dev
 	$(BIN)/pytest tests/quick
 
 full: .venv/full
 	$(BIN)/pytest tests/full -n 2 --dist loadfile
+	$(BIN)/pytest tests/spark -m variant -n 2
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -35,6 +35,11 @@ def outside_data(name):
     return SHARED_DATA / name
 
 
+def variant(*values):
+    """A case that repeats a test under another setting, and so is left to the full tier."""
+    return pytest.param(*values, marks=pytest.mark.variant)
+
+
 def order(day, amount, channel="web", *, id=None, store=1, buyer="p", batch=None, updated=None):
     return (id or next(_ids), day, amount, channel, store, buyer, batch, updated)
 

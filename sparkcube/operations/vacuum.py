@@ -74,6 +74,7 @@ def _prune(context: Context, stored: StoredDimension) -> int:
         )
         draft = Draft(Stored.open(published), Stored.open(staging))
         for built in filter(None, (draft.cube.state, draft.resumed(None).state)):
+            require_writable(built, published)  # it may need generations in a way that this version cannot see
             used += filter(state.holds, built.dimensions.values())
     # A definition that no cube uses is emptied, unless it is so new that a first run may be on its way.
     settled = stored.head.committed_ms < (time.time() - DEFAULT_RETENTION.total_seconds()) * 1000

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.shop import APR, BATCH_IDS, FEB, JAN, JUN, MAR, MAY, actions, order
+from tests.shop import APR, BATCH_IDS, FEB, JAN, JUN, MAR, MAY, actions, order, variant
 
 
-@pytest.mark.parametrize("how", ["log", "view"])
+@pytest.mark.parametrize("how", [variant("log"), "view"])
 def test_null_ids_split_batches_restarts_and_rows_that_move(shop, how):
     shop.group.update(BATCH_IDS)
     shop.insert(order(JAN, 1), order(FEB, 1, batch=7), order(MAR, 1, batch=7), order(APR, 1, batch=1))

@@ -6,12 +6,12 @@ from deltalake import DeltaTable, write_deltalake
 
 from sparkcube import ProcessError, SourceError
 from sparkcube.lake import evidence
-from tests.shop import APR, BATCH_IDS, FEB, JAN, MAR, MAY, ORDER_COLUMNS, actions, at, order, reasons
+from tests.shop import APR, BATCH_IDS, FEB, JAN, MAR, MAY, ORDER_COLUMNS, actions, at, order, reasons, variant
 
-with_and_without_ids = pytest.mark.parametrize("ids", [{}, BATCH_IDS], ids=["no ids", "batch ids"])
+with_and_without_ids = pytest.mark.parametrize("ids", [variant({}), BATCH_IDS], ids=["no ids", "batch ids"])
 
 
-@pytest.mark.parametrize("how", ["log, no ids", "log", "closed log", "view"])
+@pytest.mark.parametrize("how", [variant("log, no ids"), "log", variant("closed log"), "view"])
 def test_ids_that_come_late_twice_or_not_at_all(shop, how, request):
     shop.insert(order(JAN, 10, batch=1), order(JAN, 30, batch=3), order(FEB, 10, batch=5), order(MAR, 10, batch=1))
     shop.insert(order(MAR, 1, batch=999999), order(APR, 1, batch=1), order(MAY, 1, batch=1))

@@ -6,10 +6,10 @@ from datetime import date
 import pytest
 
 from sparkcube import ProcessError, SourceError
-from tests.shop import APR, FEB, JAN, JUN, MAR, MAY, actions, at, order, reasons, rows
+from tests.shop import APR, FEB, JAN, JUN, MAR, MAY, actions, at, order, reasons, rows, variant
 
 
-@pytest.fixture(params=[{}, {"batch_ids": "id"}], ids=["no ids", "batch ids"])
+@pytest.fixture(params=[{}, variant({"batch_ids": "id"})], ids=["no ids", "batch ids"])
 def ids(shop, request):
     shop.group.update(request.param)
 

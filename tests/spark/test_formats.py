@@ -4,13 +4,15 @@ import shutil
 
 import pytest
 
+from sparkcube.store.schema import FORMAT_VERSION
 from tests.formats import ORDERS, archives, kind_of, register_stores, shop_in
-from tests.shop import JAN, ORDER_COLUMNS, actions, order, reasons
+from tests.shop import JAN, ORDER_COLUMNS, actions, order, reasons, variant
 
 
 def of_kinds(*kinds):
     found = [archive for kind in kinds for archive in archives(kind)]
-    return pytest.mark.parametrize("archive", found, ids=lambda archive: archive.stem)
+    cases = [variant(each) if each.name.startswith(f"format-{FORMAT_VERSION}-") else each for each in found]
+    return pytest.mark.parametrize("archive", cases, ids=lambda archive: archive.stem)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from sparkcube import ProcessError, SourceError
 from sparkcube.lake import session
-from tests.shop import FEB, JAN, actions, order, reasons, rows
+from tests.shop import FEB, JAN, actions, order, reasons, rows, variant
 
 
 def retries(run_with_progress):
@@ -16,7 +16,9 @@ def retries(run_with_progress):
     return run, [event.message for event in events if event.kind == "retry"]
 
 
-@pytest.mark.parametrize("settable", [True, False], ids=["our own session", "a session that keeps its settings"])
+@pytest.mark.parametrize(
+    "settable", [True, variant(False)], ids=["our own session", "a session that keeps its settings"]
+)
 def test_a_partition_column_generated_in_another_time_zone_hides_no_rows(shop, monkeypatch, settable):
     if not settable:
         monkeypatch.setattr(session, "_spawn", lambda spark, settings: None)
@@ -67,13 +69,14 @@ def test_a_dimension_whose_key_becomes_a_char_finds_its_facts(shop):
     shop.sql(f"INSERT INTO {shop.orders} VALUES ('AB', '{JAN}', 10, 'web')")
     shop.with_stores((1, "", ""))
     for type_, region in (("STRING", "Unknown"), ("CHAR(5)", "North")):
-        shop.sql(f"CREATE OR REPLACE TABLE {shop.stores} (id {type_}, region STRING) USING delta")
+        shutil.rmtree(shop.folder / "stores")
+        shop.sql(f"CREATE TABLE {shop.stores} (id {type_}, region STRING) USING delta")
         shop.sql(f"INSERT INTO {shop.stores} VALUES ('AB', 'North')")
         shop.process()
         assert shop.ask(by="store.region") == {region: 10}
 
 
-@pytest.mark.parametrize("closed", [False, True], ids=["log", "change feed"])
+@pytest.mark.parametrize("closed", [False, variant(True)], ids=["log", "change feed"])
 def test_a_source_put_back_from_a_backup_is_not_taken_for_the_one_that_was_read(shop, request, closed):
     if closed:
         request.getfixturevalue("closed_log")

@@ -6,7 +6,7 @@ import pytest
 
 from sparkcube import ModelError, UsageError
 from tests.formats import archives, shop_in
-from tests.shop import JAN, ORDER_COLUMNS, order, rows
+from tests.shop import JAN, ORDER_COLUMNS, order, rows, variant
 
 
 def orders(shop, *amounts):
@@ -21,7 +21,7 @@ def revenue(cube):
     return rows(cube.query("revenue"))[0][0]
 
 
-@pytest.mark.parametrize("in_catalog", [False, True], ids=["folder", "catalog"])
+@pytest.mark.parametrize("in_catalog", [False, variant(True)], ids=["folder", "catalog"])
 def test_rows_follow_a_respelt_group_and_a_renamed_one_must_claim_them(shop, in_catalog):
     if in_catalog:
         shop.sql("CREATE DATABASE pushed")

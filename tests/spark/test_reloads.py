@@ -5,7 +5,7 @@ import pytest
 from sparkcube.lake.dimension_table import StoredDimension
 from sparkcube.processing.dimensions import updates
 from sparkcube.processing.observing import impact
-from tests.shop import FEB, JAN, ORDER_COLUMNS, actions, at, order
+from tests.shop import FEB, JAN, ORDER_COLUMNS, actions, at, order, variant
 
 ORDERS = [order(JAN, 10, id=1), order(FEB, 5, id=2, store=2)]
 STORES = [(1, "North", ""), (2, "East", "")]
@@ -39,7 +39,7 @@ def test_a_view_that_is_empty_while_the_facts_of_an_edited_member_are_sought(sho
     assert shop.ask(by="store.region") == {"South": 10, "East": 5}
 
 
-@pytest.mark.parametrize("named", ["by path", "in the catalog, with ids"])
+@pytest.mark.parametrize("named", [variant("by path"), "in the catalog, with ids"])
 def test_files_that_are_half_reloaded_at_the_plan_are_not_published(shop, named):
     def land(mode, *values):
         shop.frame(ORDER_COLUMNS, values).write.mode(mode).parquet(str(shop.folder / "files"))
