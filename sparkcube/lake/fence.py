@@ -84,7 +84,7 @@ def commit(
             failure = None
             try:
                 # A first write replaces nothing, whatever has taken the name since it was found to be free.
-                writer = whole.write.mode("errorifexists" if planned.version < 0 else "overwrite").partitionBy(*folders)
+                writer = whole.write.mode("error" if planned.version < 0 else "overwrite").partitionBy(*folders)
                 table.write(writer, options | (PLAIN_TABLE if planned.version < 0 else {}))
             except SPARK_ERRORS as error:
                 failure = error

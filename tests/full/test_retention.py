@@ -156,7 +156,7 @@ def test_a_long_retention_outlasts_the_runs_of_a_cube_in_a_catalog(shop):
     shop.cube.process("full")
 
     assert properties(shop, f"{schema}.sales")[RETENTION] == "interval 30 days"
-    assert not shop.cube.vacuum().postponed
+    assert not shop.cube.vacuum(7 * 24).postponed
 
 
 @pytest.mark.parametrize("hours", [-1, float("inf"), float("nan")])
