@@ -55,6 +55,11 @@ def is_gone(error: BaseException) -> bool:
     return any(map(_GONE.search, codes(error)))
 
 
+def is_miscount(error: BaseException) -> bool:
+    """One of our checks inside the job found other rows than were expected."""
+    return Signal.COUNTS_DIFFER.code in codes(error)
+
+
 def is_overflow(error: BaseException) -> bool:
     return not {Signal.TOO_LARGE.code, "ARITHMETIC_OVERFLOW"}.isdisjoint(codes(error))
 

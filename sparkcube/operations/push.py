@@ -40,10 +40,8 @@ def push(context: Context, name: str, rows: DataFrame, batch_id: int, writer: st
         if not is_connect(rows.sparkSession):
             rows = adopted(child_session(rows.sparkSession, context.model.time_zone), rows)
         rows = without_lengths(rows.drop(*PUSH_COLUMNS), _is_varchar)
-        table, require_fit = (
-            Table(rows.sparkSession, source.location),
-            partial(_require_fit, context, source, rows, what),
-        )
+        table = Table(rows.sparkSession, source.location)
+        require_fit = partial(_require_fit, context, source, rows, what)
         with locked(table):
             is_first = not table.latest()
             stored = despite_conflicts(lambda: _store_once(table, rows, batch_id, writer, require_fit))

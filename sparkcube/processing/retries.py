@@ -6,13 +6,12 @@ from dataclasses import replace
 from typing import TypeVar
 
 from sparkcube.errors import ProcessError
-from sparkcube.lake.failures import SPARK_ERRORS, codes, is_gone
+from sparkcube.lake.failures import SPARK_ERRORS, is_gone, is_miscount
 from sparkcube.lake.fence import Outrun
 from sparkcube.lake.sources import Pinned
 from sparkcube.planning.request import Request
 from sparkcube.processing.context import Context
 from sparkcube.results.runs import Moment, ProcessType
-from sparkcube.sql.signals import Signal
 from sparkcube.words import some
 
 T = TypeVar("T")
@@ -90,7 +89,7 @@ def watching(context: Context, request: Request, pins: Mapping[str, Pinned]) -> 
     try:
         yield
     except SPARK_ERRORS as error:
-        if Signal.COUNTS_DIFFER.code in codes(error):
+        if is_miscount(error):
             unpinned = [name for name, pinned in pins.items() if not pinned.versioned]
             raise (SourceMoved(unpinned) if unpinned else CountsDiffer(pins or [context.model.name])) from None
         if not is_gone(error) or request.rereads == MOST_REREADS:

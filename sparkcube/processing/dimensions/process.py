@@ -8,7 +8,7 @@ from functools import partial
 from sparkcube.compute.star import Members
 from sparkcube.errors import ProcessError
 from sparkcube.lake.dimension_table import StoredDimension
-from sparkcube.lake.failures import SPARK_ERRORS, codes, is_gone
+from sparkcube.lake.failures import SPARK_ERRORS, is_gone, is_miscount
 from sparkcube.lake.fence import Outrun
 from sparkcube.lake.session import side_by_side
 from sparkcube.model.layout import DimensionLayout
@@ -22,7 +22,6 @@ from sparkcube.processing.dimensions.updates import Update
 from sparkcube.processing.pinning import MemberPins
 from sparkcube.processing.retries import MOST_REREADS, SourceMoved, kept_changing
 from sparkcube.results.runs import Action, DimensionStep, Moment
-from sparkcube.sql.signals import Signal
 from sparkcube.store.state import CubeState, DimensionState, Generation
 
 MOST_LOSSES = 10
@@ -141,4 +140,4 @@ class _DimensionRun:
 
 
 def _means_moved(error: BaseException) -> bool:
-    return is_gone(error) or Signal.COUNTS_DIFFER.code in codes(error)
+    return is_gone(error) or is_miscount(error)
