@@ -1,76 +1,76 @@
-"""The literals and functions that DuckDB is known to evaluate as Spark does."""
+"""The scalar functions that DuckDB is known to evaluate as Spark does."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial
 
-from sqlglot import exp
-
-from sparkcube.engines.duckdb.arithmetic import of_sum, wider
-from sparkcube.errors import NeedsSparkError
-from sparkcube.model.layout import DATE_TYPES, is_numeric
+from sparkcube.engines.duckdb.casts import alike
+from sparkcube.engines.duckdb.comparisons import compare
+from sparkcube.engines.duckdb.signatures import Translation, apply, form, implicit
+from sparkcube.engines.duckdb.values import Typed, duck_cast, fill, is_decimal, refuse, require
+from sparkcube.model.layout import is_numeric, is_plain
 from sparkcube.sql.decimals import digits
 
-Typed = tuple[str, str]
-"""DuckDB SQL, and the type that Spark would give it."""
+_SKETCHES = ("approx_", "percentile_approx", "hll_", "kll_", "theta_")
 
-_DUCK_TYPES = {"string": "VARCHAR", "timestamp": "TIMESTAMPTZ", "timestamp_ntz": "TIMESTAMP", "binary": "BLOB"}
-# By name: the DuckDB form, the kinds of first argument allowed, and the result's type.
-_FUNCTIONS: dict[str, tuple[str, Callable[[str], object], str | None]] = {
-    "abs": ("abs({})", is_numeric, None),
-    "sqrt": ("sqrt(CASE WHEN {0} >= 0 THEN {0} WHEN {0} < 0 THEN 'NaN'::DOUBLE END)", "double".__eq__, "double"),
-    "min": ("min({})", bool, None),
-    "max": ("max({})", bool, None),
-    "count": ("count({})", bool, "bigint"),
-    "covar_pop": ("covar_pop({}, {})", is_numeric, "double"),
-    "row_number": ("row_number()", bool, "int"),
-    **{
-        part: (f"CAST({part}({{}}) AS INT)", DATE_TYPES.__contains__, "int")
-        for part in ("year", "quarter", "month", "day")
-    },
-    "unix_date": ("CAST({} - DATE '1970-01-01' AS INT)", "date".__eq__, "int"),
-    "date_from_unix_date": ("(DATE '1970-01-01' + CAST({} AS INT))", bool, "date"),
-    "make_date": ("make_date({}, {}, {})", "int".__eq__, "date"),
-    "sequence": ("generate_series({}, {})", "int".__eq__, "array"),
-    "explode": ("unnest({})", "array".__eq__, "int"),
+
+def function(name: str, arguments: Callable[[], Sequence[Typed]]) -> Typed:
+    """`arguments` are translated only for a known function, so that a refusal names the outermost cause."""
+    if name not in _FUNCTIONS:
+        refuse("a sketch" if name.startswith(_SKETCHES) else f"the function {name}")
+    return apply(name, _FUNCTIONS[name], arguments())
+
+
+def _pick(name: str, first: Typed, *others: Typed) -> Typed:
+    values = alike(first, *others)
+    require(name == "coalesce" or is_plain(values[0].type))
+    return Typed(f"{name}({', '.join(value.sql for value in values)})", values[0].type)
+
+
+def _if(condition: Typed, then: Typed, otherwise: Typed) -> Typed:
+    then, otherwise = alike(then, otherwise)
+    return Typed(f"CASE WHEN {implicit(condition, 'boolean').sql} THEN {then.sql} ELSE {otherwise.sql} END", then.type)
+
+
+def _nullif(value: Typed, other: Typed) -> Typed:
+    equal = compare("=", value._replace(sql="{0}"), other._replace(sql="{1}"))
+    sql = fill(f"CASE WHEN {equal} THEN NULL ELSE {{0}} END", value, other)
+    return Typed(sql, value.type, nonzero=other.literal == 0)
+
+
+def _raise_error(message: Typed) -> Typed:
+    require(isinstance(message.literal, str))
+    return Typed(f"error({message.sql})", "void")
+
+
+def _abs(value: Typed) -> Typed:
+    require(is_numeric(value.type))
+    return Typed(f"abs({value.sql})", value.type)
+
+
+def _round(value: Typed, places: Typed) -> Typed:
+    require(is_decimal(value.type) and isinstance(places.literal, int) and places.literal >= 0)
+    precision, scale = digits(value.type)
+    kept = min(scale, int(places.literal or 0))
+    return duck_cast(value.sql, f"decimal({min(precision - scale + 1 + kept, 38)},{kept})")
+
+
+def _trunc(day: Typed, unit: Typed) -> Typed:
+    require(unit.literal in ("year", "quarter", "month", "week"))
+    return duck_cast(f"date_trunc({unit.sql}, {implicit(day, 'date').sql})", "date")
+
+
+_FUNCTIONS: dict[str, Translation] = {
+    **{name: partial(_pick, name) for name in ("coalesce", "greatest", "least")},
+    "if": _if,
+    "nullif": _nullif,
+    "raise_error": _raise_error,
+    "abs": _abs,
+    "round": _round,
+    "sqrt": form("sqrt({0})", "double", "double"),
+    "trunc": _trunc,
+    **{part: form(f"CAST({part}({{0}}) AS INT)", "date", "int") for part in ("year", "quarter", "month", "day")},
+    "unix_date": form("CAST({0} - DATE '1970-01-01' AS INT)", "date", "int"),
+    "date_from_unix_date": form("(DATE '1970-01-01' + {0})", "int", "date"),
+    "make_date": form("make_date({0}, {1}, {2})", "int int int", "date"),
+    "rtrim": form("rtrim({0}, ' ')", "string", "string"),
 }
-_TRUNCATIONS = ("'year'", "'quarter'", "'month'", "'week'")
-
-
-def cast(sql: str, type_: str) -> str:
-    return sql if type_ == "void" else f"CAST({sql} AS {_DUCK_TYPES.get(type_, type_)})"
-
-
-def constant(node: exp.Literal) -> Typed:
-    text = node.name
-    if node.is_string:
-        if "\\" in text or "\0" in text:
-            raise NeedsSparkError("it has a backslash in a string")
-        return "'" + text.replace("'", "''") + "'", "string"
-    if "e" in text.lower():
-        return cast(text, "double"), "double"
-    whole, dot, fraction = text.partition(".")
-    if not dot and int(text) < 2**63:
-        return text, "int" if int(text) < 2**31 else "bigint"
-    type_ = f"decimal({max(len((whole + fraction).lstrip('0')), len(fraction), 1)},{len(fraction)})"
-    return cast(f"'{text}'", type_), type_
-
-
-def function(name: str, arguments: Sequence[Typed]) -> Typed:
-    sqls, first = [sql for sql, _ in arguments], arguments[0][1] if arguments else "none"
-    if name in ("coalesce", "greatest", "least") and arguments:
-        type_ = reduce(wider, (own for _, own in arguments))
-        return f"{name}({', '.join(cast(sql, type_) for sql in sqls)})", type_
-    if name == "sum" and is_numeric(first):
-        return cast(f"sum({sqls[0]})", of_sum(first)), of_sum(first)
-    if name == "trunc" and first == "date" and sqls[-1] in _TRUNCATIONS:
-        return f"CAST(date_trunc({sqls[1]}, {sqls[0]}) AS DATE)", "date"
-    if name == "round" and first.startswith("decimal") and len(sqls) == 2 and sqls[1].isdigit():
-        (precision, scale), kept = digits(first), min(digits(first)[1], int(sqls[1]))
-        type_ = f"decimal({min(precision - scale + 1 + kept, 38)},{kept})"
-        return cast(sqls[0], type_), type_
-    form, allows, result = _FUNCTIONS.get(name, ("", lambda _: False, None))
-    arity = 1 if "{0}" in form else form.count("{}")
-    if not allows(first) or len(sqls) != arity:
-        what = "a sketch" if name.startswith(("hll", "kll")) else f"the function {name}"
-        raise NeedsSparkError(f"it uses {what}")
-    return form.format(*sqls), result or first

@@ -1,0 +1,170 @@
+"""Translates expressions, and gives each the type that Spark would."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from sparkcube.engines.duckdb.aggregates import AGGREGATES, RANKINGS, Rowset, aggregate
+from sparkcube.engines.duckdb.arithmetic import negate, operate
+from sparkcube.engines.duckdb.casts import alike, convert, type_named
+from sparkcube.engines.duckdb.comparisons import compare, compare_to_constant, is_in, like
+from sparkcube.engines.duckdb.functions import function
+from sparkcube.engines.duckdb.parsing import refuse_node
+from sparkcube.engines.duckdb.scope import Scope
+from sparkcube.engines.duckdb.values import NULL, Typed, binary, number, refuse, string
+from sparkcube.sql.decimals import OPERATORS
+
+_COMPARISONS: dict[type[exp.Expr], str] = {
+    exp.EQ: "=",
+    exp.NEQ: "!=",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+    exp.NullSafeEQ: "IS NOT DISTINCT FROM",
+    exp.NullSafeNEQ: "IS DISTINCT FROM",
+}
+_MIRRORED = str.maketrans("<>", "><")
+
+
+def direction(node: exp.Expr) -> str:
+    return f"{'DESC' if node.args.get('desc') else 'ASC'} NULLS {'FIRST' if node.args.get('nulls_first') else 'LAST'}"
+
+
+class Expressions:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def typed(self, node: exp.Expr) -> Typed:
+        match node:
+            case exp.Column() if not node.is_star:
+                # An alias of a number is a column, and no longer a number that is written out.
+                return self._scope.find(node.name, node.table)._replace(literal=None)
+            case exp.Literal():
+                return string(node.this) if node.is_string else number(node.this)
+            case exp.Paren():
+                return self.typed(node.this)
+            case exp.Anonymous():
+                return self._call(node)
+            case exp.Cast():
+                cast = "TRY_CAST" if isinstance(node, exp.TryCast) else "CAST"
+                return convert(self.typed(node.this), type_named(node.to), cast)._replace(literal=None)
+            case exp.Null():
+                return NULL
+            case exp.Boolean():
+                return Typed("true" if node.this else "false", "boolean")
+            case exp.RawString():
+                return string(node.this)
+            case exp.HexString():
+                return binary(node.this)
+            case exp.Neg() if isinstance(node.this, exp.Literal) and not node.this.is_string:
+                return number(f"-{node.this.this}")
+            case exp.Neg():
+                return negate(self.typed(node.this))
+            case exp.Case():
+                return self._case(node)
+            case exp.Window():
+                return self._window(node)
+            case exp.Binary() if type(node) in OPERATORS:
+                return self._arithmetic(node)
+        return Typed(self._predicate(node), "boolean")
+
+    def condition(self, node: exp.Expr) -> str:
+        value = self.typed(node)
+        if value.type not in ("boolean", "void"):
+            refuse(f"a value of type {value.type} as a condition")
+        return convert(value, "boolean").sql
+
+    def _predicate(self, node: exp.Expr) -> str:
+        negated = "(NOT {})" if node.args.get("negate") else "{}"
+        match node:
+            case exp.And() | exp.Or():
+                return "(" + f" {node.key} ".join(map(self.condition, node.flatten(unnest=False))) + ")"
+            case exp.Not():
+                return f"(NOT {self.condition(node.this)})"
+            case exp.Is() if isinstance(node.expression, exp.Null):
+                return negated.format(f"({self.typed(node.this).sql} IS NULL)")
+            case exp.Is() if isinstance(node.expression, exp.Boolean):
+                return negated.format(f"({self.condition(node.this)} IS {self.typed(node.expression).sql})")
+            case exp.Like():
+                return negated.format(like(self.typed(node.this), self.typed(node.expression)))
+            case exp.In() if node.expressions:
+                subject = self.typed(node.this)
+                if len(node.expressions) == 1 and subject.type.startswith("timestamp"):
+                    return self._compare("=", node.this, node.expressions[0])
+                return is_in(subject, self._all(node.expressions))
+            case exp.Between():
+                low, high = node.args["low"], node.args["high"]
+                return f"({self._compare('>=', node.this, low)} AND {self._compare('<=', node.this, high)})"
+            case exp.Binary() if type(node) in _COMPARISONS:
+                return self._compare(_COMPARISONS[type(node)], node.this, node.expression)
+        return refuse_node(node)
+
+    def _compare(self, operator: str, left: exp.Expr, right: exp.Expr) -> str:
+        a, b = self.typed(left), self.typed(right)
+        if a.type.startswith("timestamp") and _varies(left) and not _varies(right):
+            return compare_to_constant(operator, a, b)
+        if b.type.startswith("timestamp") and _varies(right) and not _varies(left):
+            return compare_to_constant(operator.translate(_MIRRORED), b, a)
+        return compare(operator, a, b)
+
+    def _arithmetic(self, node: exp.Expr) -> Typed:
+        # In a loop, as a long sum is deeper than Python's stack.
+        chain = []
+        while isinstance(node, exp.Binary) and type(node) in OPERATORS:
+            chain.append(node)
+            node = node.this
+        value = self.typed(node)
+        for step in reversed(chain):
+            value = operate(OPERATORS[type(step)], value, self.typed(step.expression))
+        return value
+
+    def _case(self, node: exp.Case) -> Typed:
+        whens = node.args["ifs"]
+        if node.this:
+            conditions = [self._compare("=", node.this, when.this) for when in whens]
+        else:
+            conditions = [self.condition(when.this) for when in whens]
+        results = [*(when.args["true"] for when in whens), node.args.get("default") or exp.Null()]
+        *values, default = alike(*self._all(results))
+        branches = (f"WHEN {condition} THEN {value.sql}" for condition, value in zip(conditions, values, strict=True))
+        return Typed(f"CASE {' '.join(branches)} ELSE {default.sql} END", default.type)
+
+    def _call(self, node: exp.Anonymous) -> Typed:
+        name = node.name.lower()
+        if name in AGGREGATES:
+            return Expressions(self._scope.without_aliases())._aggregate(node, Rowset())
+        return function(name, lambda: self._all(node.expressions))
+
+    def _window(self, node: exp.Window) -> Typed:
+        clauses = []
+        if keys := node.args.get("partition_by"):
+            clauses.append(f"PARTITION BY {', '.join(key.sql for key in self._all(keys))}")
+        if order := node.args.get("order"):
+            keys = [f"{self.typed(each.this).sql} {direction(each)}" for each in order.expressions]
+            clauses.append(f"ORDER BY {', '.join(keys)}")
+        over, call = f" OVER ({' '.join(clauses)})", node.this
+        if not isinstance(call, exp.Anonymous):
+            refuse_node(call)
+        name = call.name.lower()
+        if name in RANKINGS and not call.expressions:
+            return Typed(f"CAST({name}(){over} AS INT)", "int")
+        if name not in ("min", "max", "count", "sum", "avg", "try_sum"):
+            refuse(f"the function {name} over a window")
+        return self._aggregate(call, Rowset(over=over))
+
+    def _aggregate(self, node: exp.Anonymous, rows: Rowset) -> Typed:
+        name, arguments = node.name.lower(), node.expressions
+        match arguments:
+            case [exp.Star()] if name == "count":
+                return Typed(rows.of("count", "*"), "bigint")
+            case [exp.Distinct() as distinct]:
+                arguments, rows = distinct.expressions, rows._replace(distinct=True)
+        return aggregate(name, rows, self._all(arguments))
+
+    def _all(self, nodes: Sequence[exp.Expr]) -> list[Typed]:
+        return [self.typed(node) for node in nodes]
+
+
+def _varies(node: exp.Expr) -> bool:
+    return node.find(exp.Column) is not None
