@@ -12,7 +12,7 @@ import pyarrow
 import pyarrow.compute
 
 from sparkcube.display.outline import Outlined
-from sparkcube.engines.duckdb.arithmetic import MACROS
+from sparkcube.engines.duckdb.connection import connect
 from sparkcube.engines.duckdb.dialect import to_duckdb
 from sparkcube.engines.duckdb.tables import Snapshot, latest
 from sparkcube.errors import NeedsSparkError, StoreError
@@ -95,9 +95,7 @@ class _Version:
         self._types |= {d.columns[name]: type_ for d in layout.dimensions.values() for name, type_ in d.types.items()}
         self._sizes: dict[tuple[str, str], dict[str, int]] = {}
         self._kept: dict[str, pyarrow.Table] = {}
-        self._duck = duckdb.connect(config={"autoinstall_known_extensions": False, "enable_external_access": False})
-        self._duck.execute(MACROS)
-        self._duck.execute("SET GLOBAL TimeZone = ?", [layout.model.time_zone])
+        self._duck = connect(layout.model.time_zone)
 
     def query(self, question: Question) -> pyarrow.Table:
         found = answer(self.state, question, self)
@@ -124,7 +122,7 @@ class _Version:
                 f"only the facts can answer this: {facts[0].reason}. {advice}, or add an aggregation."
             )
         try:
-            translated = to_duckdb(sql, self._types)
+            translated = to_duckdb(sql, dict.fromkeys(relations, self._types), self.state.layout.model.time_zone)
             with self._duck.cursor() as cursor:
                 cursor.execute("SET enable_progress_bar = false")
                 for name, relation in relations.items():
