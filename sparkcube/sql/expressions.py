@@ -6,13 +6,25 @@ a tree can mean something else: sqlglot turns `array(1, 2)[0]` into `ARRAY(0)`.
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.parsers.spark import SparkParser
 
+from sparkcube.sql.keywords import WITHOUT_BRACKETS
 from sparkcube.sql.quoting import quote
-from sparkcube.sql.tokens import Word, after_group, after_operand, key_at, text_of, words_of
+from sparkcube.sql.tokens import (
+    Word,
+    after_group,
+    after_operand,
+    is_keyword,
+    key_at,
+    syntax_at,
+    text_of,
+    tokens_of,
+    words_of,
+)
 from sparkcube.words import fingerprint
 
 MAX_LENGTH = 100_000
@@ -23,7 +35,6 @@ UNSTABLE = frozenset(
     localtimestamp monotonically_increasing_id now rand randn random randstr reflect session_user shuffle
     spark_partition_id try_reflect uniform user uuid version""".split()  # noqa: SIM905
 )
-_WITHOUT_BRACKETS = {"current_date", "current_time", "current_timestamp", "current_user", "session_user"}
 _MOVING_DATES = {"now", "today", "tomorrow", "yesterday"}
 
 
@@ -41,20 +52,28 @@ class FunctionCall:
     sql: str
 
 
+class _Parser(SparkParser):
+    # Spark has no such literal: `list[0]` is an element of the column `list`.
+    ARRAY_CONSTRUCTORS: ClassVar[dict[str, Any]] = {}
+
+
 def parse(text: str) -> exp.Expr:
     """The tree of one plain expression."""
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"the expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
     try:
-        tree = sqlglot.parse_one(text, dialect="spark")
+        trees = [tree for tree in _Parser(dialect="spark").parse(tokens_of(text), text) if tree]
     except (SqlglotError, RecursionError) as error:
         near = error.errors[0].get("highlight") if isinstance(error, ParseError) and error.errors else None
-        hint = " Use plain quotes, not typographic ones." if set(text) & set("\u2018\u2019\u201c\u201d") else ""
+        hint = _hint(text)
         raise ExpressionError(f"cannot read '{text}' as SQL" + (f", near '{near}'." if near else ".") + hint) from None
+    if not trees:
+        raise ExpressionError(f"cannot read '{text}' as SQL.")
+    tree = trees[0] if len(trees) == 1 else None
     if isinstance(tree, exp.Alias):
         raise ExpressionError(f"'{text}' is not one expression. Put a name that has spaces in `backticks`.")
     if not isinstance(tree, exp.Condition | exp.Filter | exp.WithinGroup | exp.Interval | exp.Window):
-        raise ExpressionError(f"'{text}' is not one SQL expression.")
+        raise ExpressionError(f"'{text}' is not one SQL expression.{_hint(text)}")
     if tree.find(exp.Select, exp.Window):
         raise ExpressionError("subqueries and window functions are not allowed here. Put them in a view.")
     return tree
@@ -71,16 +90,17 @@ def require_stable(text: str, allowed: Container[str] = ()) -> None:
         if keys[i - 1] != "."
         and key not in allowed
         and (
-            key in _WITHOUT_BRACKETS
+            key in WITHOUT_BRACKETS
             or (key in UNSTABLE and keys[i + 1] == "(")
             or keys[i : i + 3] == ["unix_timestamp", "(", ")"]
             or (key.strip("'\"").lower() in _MOVING_DATES and key[0] in "'\"" and _is_dated(keys, i))
         )
     ]
     if found:
+        column = " If it is a column, put it in `backticks`." if found[0] in WITHOUT_BRACKETS else ""
         raise ExpressionError(
             f"{found[0]} gives a different value on each run, so stored cells would go stale. "
-            "Use a fixed value, or put the condition in the question."
+            f"Use a fixed value, or put the condition in the question.{column}"
         )
 
 
@@ -130,7 +150,7 @@ def conjuncts(sql: str) -> list[str]:
         return conjuncts(text_of(words[1:-1]))
     cuts, between, i = [-1], False, 0
     while i < len(words):
-        key = words[i].key
+        key = words[i].syntax
         if key == "or":
             return [sql]
         if key == "and" and not between:
@@ -168,6 +188,17 @@ def path(parts: list[str]) -> str:
     return ".".join(map(quote, parts))
 
 
+def _hint(text: str) -> str:
+    """What may lie behind SQL that cannot be read."""
+    if set(text) & set("\u2018\u2019\u201c\u201d"):
+        return " Use plain quotes, not typographic ones."
+    try:
+        has_keyword = any(map(is_keyword, tokens_of(text)))
+    except SqlglotError:
+        return ""
+    return " If a name is also a SQL keyword, put it in `backticks`." if has_keyword else ""
+
+
 def _is_dated(keys: list[str], i: int) -> bool:
     return any(key.startswith(("date", "timestamp", "to_date")) for key in keys[max(i - 2, 0) : i + 3])
 
@@ -175,7 +206,7 @@ def _is_dated(keys: list[str], i: int) -> bool:
 def _guard_divisors(words: list[Word]) -> list[Word]:
     # nullif rather than try_divide, which would also hide an overflow.
     for i in reversed(range(len(words) - 1)):
-        if words[i].key in ("/", "%", "div"):
+        if words[i].syntax in ("/", "%", "div") and words[i + 1].syntax != "interval":
             end = after_operand(words, i + 1)
             divisor = text_of(words[i + 1 : end])
             if not (divisor.replace(".", "", 1).isdigit() and float(divisor)):
@@ -186,9 +217,9 @@ def _guard_divisors(words: list[Word]) -> list[Word]:
 def _call(words: list[Word], i: int) -> tuple[FunctionCall, int]:
     end = after_group(words, i + 1)
     inner = words[i + 2 : end - 1]
-    distinct = key_at(inner, 0) == "distinct"
+    distinct = syntax_at(inner, 0) == "distinct"
     arguments: list[list[Word]] = [[]]
-    j = int(key_at(inner, 0) in ("distinct", "all"))
+    j = int(syntax_at(inner, 0) in ("distinct", "all"))
     while j < len(inner):
         after = after_group(inner, j)
         if inner[j].key == ",":
