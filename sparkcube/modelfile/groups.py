@@ -12,7 +12,7 @@ from sparkcube.model.sources import Inbox
 from sparkcube.modelfile.aggregations import Choices, Fields, choices_of, expand
 from sparkcube.modelfile.document import Place
 from sparkcube.modelfile.roles import resolve_roles
-from sparkcube.modelfile.scope import Scope, fact_expression
+from sparkcube.modelfile.scope import Scope, check_format, fact_expression
 from sparkcube.modelfile.spec import GroupSpec, MeasureSpec
 from sparkcube.sql.expressions import ExpressionError, require_stable, rewrite
 from sparkcube.words import Spellings, find
@@ -49,6 +49,7 @@ class GroupResolver:
             group = replace(group, partition_by=tuple(dict.fromkeys(fields)))
         measures: dict[str, Measure] = {}
         for name, measure in spec.measures.items():
+            check_format(self.scope.document, (*self.place, "measures", name), measure.format)
             with self.at(*self.place, "measures", name):
                 require_name(name, taken)
                 measures[name] = self._measure(measure, (*self.place, "measures", name))

@@ -24,7 +24,7 @@ from sparkcube.modelfile.dimensions import resolve_dimension
 from sparkcube.modelfile.document import Document, Place
 from sparkcube.modelfile.groups import GroupResolver
 from sparkcube.modelfile.locations import locate, substitute
-from sparkcube.modelfile.scope import Scope
+from sparkcube.modelfile.scope import Scope, check_format
 from sparkcube.modelfile.shape import check_shape
 from sparkcube.modelfile.spec import CubeSpec, ErrorsSpec
 from sparkcube.sql.expressions import ExpressionError
@@ -141,6 +141,7 @@ def _with_calculations(document: Document, spec: CubeSpec, model: Model) -> Mode
     written: dict[str, Calculation] = {}
     taken = Spellings(model.measures)
     for name, each in spec.calculations.items():
+        check_format(document, ("calculations", name), each.format)
         with document.at("calculations", name):
             require_name(name, taken)
             taken.add(name)

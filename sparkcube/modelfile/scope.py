@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from sparkcube.formatting.codes import FormatError, sections_of
 from sparkcube.model.dimensions import MAIN_TABLE, ErrorRule
 from sparkcube.model.fields import Attribute, Expr, Field
 from sparkcube.model.hidden import Hidden, Purpose
@@ -50,6 +51,7 @@ class Scope:
         out: dict[str, Attribute] = {}
         written, taken = Spellings(specs), Spellings()
         for name, spec in specs.items():
+            check_format(self.document, (*place, "attributes", name), spec.format)
             with self.document.at(*place, "attributes", name):
                 require_name(name, taken)
                 own = {name: Attribute(compile_(spec.expr), spec.description, spec.format, spec.rigid)}
@@ -60,6 +62,14 @@ class Scope:
                 out |= own
                 taken.add(name)
         return out
+
+
+def check_format(document: Document, place: Place, format_: str) -> None:
+    """Its owner stays in the model either way, so that the owner's other faults are found too."""
+    try:
+        sections_of(format_)
+    except FormatError as error:
+        document.report((*place, "format"), str(error))
 
 
 def fact_expression(text: str, names: Names | None = None, *, aggregate: bool = False) -> Expr:

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic_core import PydanticCustomError
 
 
 def _short(key: str, written: Any) -> BeforeValidator:
@@ -68,12 +69,22 @@ class ErrorsSpec(Spec):
     duplicate_key: RuleLike | None = None
 
 
+def _not_a_number(value: Any) -> Any:
+    if isinstance(value, int | float):
+        raise PydanticCustomError("unquoted_format", 'YAML reads this as a number. Put it in quotes, as in "0.00"')
+    return value
+
+
+# A space at its end can count, as in `0.00_ `.
+Format = Annotated[str, StringConstraints(strip_whitespace=False), BeforeValidator(_not_a_number)]
+
+
 class Described(Spec):
     """A Spark SQL expression."""
 
     expr: str
     description: str = ""
-    format: str = ""
+    format: Format = Field("", description="An Excel format such as #,##0.00, or a name such as Currency.")
 
 
 class AttributeSpec(Described):

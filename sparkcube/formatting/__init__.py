@@ -1,0 +1,1 @@
+"""A model's `format`: checking it, and showing a value under it. Pure Python."""
