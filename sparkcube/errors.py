@@ -44,6 +44,10 @@ class PartialCubeWarning(UserWarning):
     """An answer comes from a cube that is only partly processed."""
 
 
+class ChangedValuesWarning(UserWarning):
+    """A file cannot hold some values as they are, so they were rounded or written as text."""
+
+
 class NeedsSparkError(SparkCubeError):
     """The reader with no JVM cannot answer this question; `Cube.query` can."""
 

@@ -115,7 +115,7 @@ def scenes(spark: SparkSession, folder: Path) -> Iterator[Scene]:
         took = (
             f"{(time.monotonic() - start) * 1000:.0f} ms with no JVM, from [{reader.explain(**question).aggregation}]"
         )
-        yield Scene(title, f"{tables.as_text(answer, reader.model)}\n({took})", {"rows": len(answer)})
+        yield Scene(title, f"{tables.as_text(answer)}\n({took})", {"rows": len(answer)})
     yield Scene("Next", f"sparkcube query {model} flights mean_delay --by origin.name\nsparkcube report {model}")
 
 

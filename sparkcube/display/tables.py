@@ -3,8 +3,12 @@
 import io
 import json
 import math
-import re
-from decimal import ROUND_HALF_UP, Decimal, localcontext
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -13,51 +17,33 @@ import pyarrow.compute
 import pyarrow.csv
 import pyarrow.parquet
 
+from sparkcube.display.columns import ALL, Column, Kind, columns_of
 from sparkcube.display.view import Figure, View
 from sparkcube.errors import UsageError
-from sparkcube.model.cube import Model
-from sparkcube.model.fields import DATE_LEVELS, Field
-from sparkcube.model.names import Names
-from sparkcube.querying.question import SUBTOTAL, column_name
+from sparkcube.formatting.values import formatted
 
 MOST_ROWS = 1000
 
 
-def as_text(table: pyarrow.Table, model: Model) -> str:
-    formats = {name: group.measures[name].format for name, group in model.measures.items()}
-    formats |= {name: calculation.format for name, calculation in model.calculations.items()}
-    names = table.column_names
-    known = Names.of_cube(model)
-    bases = [Field(role, name) for role, dimension in known.roles.items() for name in dimension.attributes]
-    bases += [Field("", name) for name in known.attributes]
-    attributes = {column_name(base._replace(level=level)) for base in bases for level in ("", *DATE_LEVELS)}
-    members = next((i for i, name in enumerate(names) if name not in attributes or name in formats), len(names))
-    rows = []
-    for row in zip(*(column.to_pylist() for column in table.slice(0, MOST_ROWS).columns), strict=True):
-        rolled_up = row[-1] if names[-1] == SUBTOTAL else 0
-        kept = members - rolled_up
-        shown: list[object] = ["NULL" if value is None else str(value) for value in row[:members]]
-        for i in range(max(kept, 0), members):
-            shown[i] = "(all)"
-        shown += [formatted(v, formats.get(n, "")) for v, n in zip(row[members:], names[members:], strict=True)]
-        rows.append(shown)
+def as_text(table: pyarrow.Table) -> str:
+    columns = columns_of(table.slice(0, MOST_ROWS))
+    rows = [[_shown(column, row) for column in columns] for row in range(min(len(table), MOST_ROWS))]
     more = []
     if len(table) > MOST_ROWS:
         more.append(f"... and {len(table) - MOST_ROWS:,} more rows; --format csv prints them all")
-    return View("", names, rows, more, most_rows=MOST_ROWS).text() or "no rows"
+    return View("", table.column_names, rows, more, most_rows=MOST_ROWS).text() or "no rows"
 
 
-def formatted(value: Any, pattern: str) -> object:
-    """Under a spreadsheet's number format, such as `$#,##0.00` or `0.0%`."""
-    match = re.fullmatch(r"([^#0]*)([#0,]+)(?:\.([#0]+))?([^#0]*)", pattern)
-    if not match or not isinstance(value, int | float | Decimal) or not math.isfinite(value):
+def _shown(column: Column, row: int) -> object:
+    if row in column.summed:
+        return ALL
+    value = column.values[row]
+    text = formatted(value, column.format)
+    if column.kind == Kind.MEMBER and text is None:
+        return "NULL" if value is None else str(value)
+    if text is None:
         return value
-    before, whole, places, after = match.groups(default="")
-    with localcontext(rounding=ROUND_HALF_UP, prec=60):
-        number = Decimal(str(value)) * (100 if "%" in after else 1)
-        sign = "-" if number < 0 else ""
-        grouping = "," if "," in whole else ""
-        return Figure(f"{sign}{before}{abs(number):{grouping}.{len(places)}f}{after}")
+    return text if column.kind == Kind.MEMBER or isinstance(value, str) else Figure(text)
 
 
 def as_data(table: pyarrow.Table, kind: str) -> str:
@@ -67,21 +53,49 @@ def as_data(table: pyarrow.Table, kind: str) -> str:
         )
         return "[" + ",\n ".join(rows) + "]"
     out = io.BytesIO()
-    pyarrow.csv.write_csv(pyarrow.table([_inert(column) for column in table.columns], names=table.column_names), out)
+    columns = [_inert(column) for column in _flat(table).columns]
+    pyarrow.csv.write_csv(pyarrow.table(columns, names=table.column_names), out)
     return out.getvalue().decode().removesuffix("\n")
 
 
 def write(table: pyarrow.Table, path: Path) -> None:
     kind = path.suffix.lower().lstrip(".")
-    if kind not in ("parquet", "csv", "json"):
-        raise UsageError(f"the name of the output file must end in .parquet, .csv or .json, and {path} does not.")
+    if kind not in ("parquet", "csv", "json", "xlsx"):
+        raise UsageError(
+            f"the name of the output file must end in .parquet, .csv, .json or .xlsx, and {path} does not."
+        )
     try:
-        if kind == "parquet":
-            pyarrow.parquet.write_table(table, path)
-        else:
-            path.write_text(as_data(table, kind) + "\n", encoding="utf-8")
+        with _replacing(path) as draft:
+            if kind == "parquet":
+                pyarrow.parquet.write_table(table, draft)
+            elif kind == "xlsx":
+                from sparkcube.display.workbook import as_workbook
+
+                draft.write_bytes(as_workbook(_flat(table)))
+            else:
+                draft.write_text(as_data(table, kind) + "\n", encoding="utf-8")
     except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror or error}.") from None
+        raise UsageError(f"cannot write {path}: {os.strerror(error.errno) if error.errno else error}.") from None
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the path's place only once it is whole."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        yield target  # such as a pipe
+        return
+    draft = target.with_name(f".sparkcube-{uuid.uuid4().hex}")
+    try:
+        draft.touch()
+        if target.exists():
+            # Before the write, so that a read-only file stays so, and a private one is never open to others.
+            with suppress(OSError):  # some mounts have no modes
+                shutil.copymode(target, draft)
+        yield draft
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _json(value: Any) -> str:
@@ -93,12 +107,17 @@ def _json(value: Any) -> str:
     )
 
 
+def _flat(table: pyarrow.Table) -> pyarrow.Table:
+    """With nested and binary values as JSON text."""
+    for i, field in enumerate(table.schema):
+        if pyarrow.types.is_nested(field.type) or pyarrow.types.is_binary(field.type):
+            texts = [None if value is None else _json(value) for value in table[i].to_pylist()]
+            table = table.set_column(i, field.with_type(pyarrow.string()), pyarrow.array(texts, pyarrow.string()))
+    return table
+
+
 def _inert(column: pyarrow.ChunkedArray) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if pyarrow.types.is_nested(column.type) or pyarrow.types.is_binary(column.type):
-        column = pyarrow.array(
-            [None if value is None else _json(value) for value in column.to_pylist()], pyarrow.string()
-        )
     if pyarrow.types.is_string(column.type) or pyarrow.types.is_large_string(column.type):
         return pyarrow.compute.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
     return column

@@ -31,14 +31,6 @@ def test_json_keeps_every_digit_and_is_strict():
     assert tables.as_data(pyarrow.table({"x": [float("nan")]}), "json") == '[{"x": "NaN"}]'
 
 
-@pytest.mark.parametrize(
-    ("value", "pattern", "text"),
-    [(-1234.5, "$#,##0.00", "-$1,234.50"), (0.12345, "0.0%", "12.3%"), (Decimal("2.5"), "0", "3"), (7, "odd", 7)],
-)
-def test_number_formats(value, pattern, text):
-    assert tables.formatted(value, pattern) == text
-
-
 def test_a_partitions_name_is_neither_markup_nor_a_terminal_code():
     plan = Plan("sales", [Step("orders", "<script>\x1b[2J", "full", "new", 1200)], [], {})
 
