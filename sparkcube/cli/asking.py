@@ -82,7 +82,7 @@ def _ask_spark(cube: "Cube", ask: Callable[[Any], Any]) -> tuple[Any, "Model"]:
 def _print(answer: tuple[Any, "Model"], format_: Format, as_json: bool, output: Path | None) -> None:
     from sparkcube.display import tables
 
-    table, model = answer
+    table, _ = answer
     if output:
         tables.write(table, output)
         wrote = f"wrote {counted(len(table), 'row')} to {output}"
@@ -90,7 +90,7 @@ def _print(answer: tuple[Any, "Model"], format_: Format, as_json: bool, output: 
     elif as_json or format_ != "table":
         print(tables.as_data(table, "json" if as_json else format_))
     else:
-        print(tables.as_text(table, model))
+        print(tables.as_text(table))
 
 
 @app.command()
