@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from sparkcube.cube import Cube
     from sparkcube.cubes import process_all
-    from sparkcube.engines.duckdb.reader import Reader
+    from sparkcube.engines.duckdb.reader import Reader, Snapshot
     from sparkcube.results.runs import Action, Plan, ProcessType, Run, Step
 
 # Imported when they are first used.
@@ -35,6 +35,7 @@ _MODULES = {
     "ProcessType": "results.runs",
     "Reader": "engines.duckdb.reader",
     "Run": "results.runs",
+    "Snapshot": "engines.duckdb.reader",
     "Step": "results.runs",
     "process_all": "cubes",
 }
@@ -52,6 +53,7 @@ __all__ = [
     "Reader",
     "Run",
     "SetupError",
+    "Snapshot",
     "SourceError",
     "SparkCubeError",
     "Step",

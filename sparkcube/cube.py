@@ -12,6 +12,7 @@ from sparkcube.engines.spark.answers import Answers
 from sparkcube.errors import UsageError
 from sparkcube.model.cube import Model
 from sparkcube.modelfile.load import Loaded, Written, load
+from sparkcube.operations.calendars import calendar_notes
 from sparkcube.operations.dimensions import process_dimension
 from sparkcube.operations.key_errors import key_error_table
 from sparkcube.operations.push import push
@@ -26,7 +27,7 @@ from sparkcube.planning.request import Request, RunOptions, as_tuple
 from sparkcube.processing import pipeline
 from sparkcube.processing.context import Context, Memory, Progress, log
 from sparkcube.processing.record import Recorder
-from sparkcube.querying.question import Many, Options, Question, listed
+from sparkcube.querying.question import FactsQuestion, Many, MembersQuestion, Options, Parameters, Question
 from sparkcube.results.explanation import Explanation
 from sparkcube.results.runs import DimensionStep, History, Plan, Run
 from sparkcube.results.status import Status
@@ -93,7 +94,7 @@ class Cube(Outlined):
         """Bring the cube up to date. A failure raises a `SparkCubeError` whose `run` is the record."""
         request = Request.asked(self.model, type, partitions, batch_size, options)
         context = self.context(options.get("errors"), progress or notebook_progress())
-        recorder = Recorder(context, request)
+        recorder = Recorder(context, request, calendar_notes)
         try:
             run = pipeline.process(context, request, recorder)
         except Exception:
@@ -125,7 +126,7 @@ class Cube(Outlined):
         **options: Unpack[Options],
     ) -> DataFrame:
         """The `by` columns, then the measures, from the cube as it is now, whenever they are collected."""
-        return Answers(self.context()).query(Question.asked(measures, by, where, order, limit, options))
+        return Answers(self.context()).frame(Question.asked(measures, by, where, order, limit, options))
 
     def explain(
         self,
@@ -140,11 +141,10 @@ class Cube(Outlined):
         return Answers(self.context()).explain(Question.asked(measures, by, where, order, limit, options))
 
     def members(
-        self, attributes: Many, where: str | None = None, *, parameters: Mapping[str, object] | None = None
+        self, attributes: Many, where: str | None = None, *, parameters: Parameters = None, keys: bool = False
     ) -> DataFrame:
         """The members of attributes, a hierarchy or a whole dimension, in their order, with or without facts."""
-        answers = Answers(self.context())
-        return answers.query(Question.of_members(answers.state.layout.model, attributes, where, parameters))
+        return Answers(self.context()).frame(MembersQuestion(attributes, where, parameters, keys))
 
     def drill_through(
         self,
@@ -152,10 +152,10 @@ class Cube(Outlined):
         measure_group: str | None = None,
         *,
         attributes: Many | None = None,
-        parameters: Mapping[str, object] | None = None,
+        parameters: Parameters = None,
     ) -> DataFrame:
         """The fact rows behind the cells that `where` selects, at the cube's version, with any `attributes` added."""
-        return Answers(self.context()).drill_through(measure_group, where, parameters, listed(attributes))
+        return Answers(self.context()).frame(FactsQuestion(where, measure_group, attributes, parameters))
 
     def create_view(self, name: str, measures: Many, by: Many | None = None, where: str | None = None) -> str:
         """Create or replace a catalog view at one grain, which follows every later run. Returns its SQL."""
@@ -199,7 +199,7 @@ class Cube(Outlined):
 
     def _run(self, request: Request) -> Run:
         context = self.context(progress=notebook_progress())
-        return pipeline.process(context, request, Recorder(context, request))
+        return pipeline.process(context, request, Recorder(context, request, calendar_notes))
 
 
 def _call(hook: Hook | None, run: Run) -> None:

@@ -51,6 +51,10 @@ class ChangedValuesWarning(UserWarning):
 class NeedsSparkError(SparkCubeError):
     """The reader with no JVM cannot answer this question; `Cube.query` can."""
 
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(f"{cause}. {advice}" if advice else cause)
+        self.cause = cause
+
 
 @dataclass(frozen=True)
 class Problem:

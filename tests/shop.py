@@ -56,6 +56,10 @@ def rows(frame):
     return [tuple(row) for row in frame.collect()]
 
 
+def arrow_rows(table):
+    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+
 def sql_value(value):
     if value is None:
         return "NULL"

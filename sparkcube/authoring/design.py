@@ -17,7 +17,7 @@ from sparkcube.compute.sample import Sample
 from sparkcube.cube import Cube
 from sparkcube.display.view import View
 from sparkcube.errors import ProcessError, UsageError
-from sparkcube.model.calculations import Formulas
+from sparkcube.model.calculations import names_behind
 from sparkcube.model.fields import Field
 from sparkcube.model.layout import DATE_TYPES, Layout
 from sparkcube.model.names import reaches, visible
@@ -27,7 +27,8 @@ from sparkcube.planning.design import Fields
 from sparkcube.planning.request import Request
 from sparkcube.processing.facts import Facts
 from sparkcube.processing.pipeline import inspect
-from sparkcube.querying.question import Resolver, as_query_error, measure_column
+from sparkcube.querying.question import as_query_error
+from sparkcube.querying.resolve import Resolver
 from sparkcube.results.shown import Shown
 
 SAMPLE_ROWS = 200_000
@@ -166,16 +167,14 @@ def _usual_questions(layout: Layout, name: str) -> dict[Fields, float]:
 
 
 def _weights(layout: Layout, name: str, asked: Iterable[_SampleQuestion]) -> dict[Fields, float]:
-    model, resolver, weights = layout.model, Resolver(layout, None), Counter[Fields]()
+    model, resolver, weights = layout.model, Resolver(layout), Counter[Fields]()
     group = model.groups[name]
     for question in asked:
-        formulas = Formulas(model)
         with as_query_error():
-            for text in question.measures:
-                column, formula = measure_column(text, [*model.measures, *model.calculations])
-                formulas.formula(formula) if formula else formulas.named(column)
-            fields = {*resolver.by(question.by), *(f for c in resolver.where(question.where) for f in c.fields)}
-        own = [group.measures[term.measure] for term in formulas.terms.values() if term.measure in group.measures]
+            used = names_behind(resolver.parser, [resolver.value(text).formula for text in question.measures])
+            parts = [*(key.expr for key in resolver.keys(question.by)), *resolver.where(question.where)]
+        fields = {field for part in parts for field in part.fields}
+        own = [group.measures[each] for each in used if each in group.measures]
         # A condition on a level does not bring those above it, but an aggregation does.
         for field in list(fields):
             fields.update(resolver.names.levels(_written(layout, name, field, fields)) if reaches(group, field) else ())

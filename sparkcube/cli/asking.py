@@ -1,10 +1,9 @@
 """Commands that ask a cube questions."""
 
 import json
-from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -25,12 +24,14 @@ from sparkcube.cli.shared import (
     tell,
     with_spark,
 )
-from sparkcube.errors import NeedsSparkError, SourceError, StoreError
+from sparkcube.errors import SourceError
 from sparkcube.words import counted
 
 if TYPE_CHECKING:
-    from sparkcube.cube import Cube
-    from sparkcube.model.cube import Model
+    import pyarrow
+
+    from sparkcube.engines.engine import Engine
+    from sparkcube.engines.fallback import Fallback
 
 app = typer.Typer()
 
@@ -48,41 +49,36 @@ Where = Annotated[str | None, typer.Option(help="A Spark SQL condition on attrib
 Parameters = Annotated[Texts, typer.Option("--param", metavar="NAME=VALUE", help="The value of :NAME. Repeatable.")]
 Limit = Annotated[int | None, typer.Option(min=0, help="Keep the first rows.")]
 Formats = Annotated[Format, typer.Option("--format", case_sensitive=False)]
-Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write a .parquet, .csv or .json file instead.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Write a .parquet, .csv, .json or .xlsx file instead.")
+]
 
 
-def _ask(target: str, var: Texts, conf: Texts, ask: Callable[[Any], Any]) -> tuple[Any, "Model"]:
-    """With no JVM where that can answer; else with Spark, saying why."""
-    from sparkcube.store.places import in_store
+def _engine(target: str, var: Texts, conf: Texts) -> "Engine | Fallback":
+    """For a cube's folder, the reader; for a model, the reader and then Spark."""
+    from sparkcube.engines.fallback import Fallback
 
     if "://" in target or Path(target).is_dir():
-        reader = sparkcube.open(target)
-        return ask(reader), reader.model
+        return sparkcube.open(target).engine
     loaded = load_model(Path(target), var)
     loaded.document.raise_problems()
-    location = in_store(loaded.model.store, loaded.model.name)
-    if location.is_path:
-        try:
-            reader = sparkcube.open(location.name)
-            return ask(reader), reader.model
-        except (NeedsSparkError, StoreError) as error:
-            # Spark may have credentials for a remote store that this process lacks.
-            if isinstance(error, StoreError) and Path(location.name).is_absolute():
-                raise
-            tell(f"starting Spark, as {str(error).partition('. Ask')[0]}")
-    return _ask_spark(with_spark(loaded, conf), ask)
+
+    def start_spark(reason: str) -> "Engine":
+        tell(f"starting Spark, as {reason}")
+        cube = with_spark(loaded, conf)
+        from sparkcube.engines.spark.answers import Answers
+
+        return Answers(cube.context())
+
+    return Fallback(loaded.model, start_spark)
 
 
-def _ask_spark(cube: "Cube", ask: Callable[[Any], Any]) -> tuple[Any, "Model"]:
-    with progress("answering"), cube.context().explained(SourceError, "cannot compute the answer"):
-        result = ask(cube)
-        return result.toArrow() if hasattr(result, "toArrow") else result, cube.model
-
-
-def _print(answer: tuple[Any, "Model"], format_: Format, as_json: bool, output: Path | None) -> None:
+def _print(table: "pyarrow.Table", format_: Format, as_json: bool, output: Path | None) -> None:
     from sparkcube.display import tables
+    from sparkcube.engines.engine import NOTES
 
-    table, _ = answer
+    if notes := (table.schema.metadata or {}).get(NOTES):
+        tell(notes.decode())
     if output:
         tables.write(table, output)
         wrote = f"wrote {counted(len(table), 'row')} to {output}"
@@ -105,6 +101,7 @@ def query(
     per: Annotated[Texts, typer.Option(help="Apply --limit within each member of these attributes.")] = None,
     subtotals: Annotated[bool, typer.Option("--subtotals", help="Add subtotal rows and a total.")] = False,
     empty: Annotated[bool, typer.Option("--empty", help="Also show members with no facts.")] = False,
+    columns: Annotated[Texts, typer.Option(help="Attributes whose members become columns.")] = None,
     param: Parameters = None,
     format_: Formats = Format.TABLE,
     output: Output = None,
@@ -113,15 +110,22 @@ def query(
     conf: Conf = None,
 ) -> None:
     """Answer a question from the smallest aggregation that can."""
-    question = split(measures), split(by), where, split(order), limit
-    options = {
-        "having": having,
-        "per": split(per),
-        "subtotals": subtotals,
-        "empty": empty,
-        "parameters": pairs(param, "--param"),
-    }
-    _print(_ask(model, var, conf, lambda cube: cube.query(*question, **options)), format_, as_json, output)
+    from sparkcube.querying.question import Question
+
+    question = Question(
+        measures=split(measures),
+        by=split(by),
+        where=where,
+        order=split(order),
+        limit=limit,
+        having=having,
+        per=split(per),
+        subtotals=subtotals,
+        empty=empty,
+        columns=split(columns),
+        parameters=pairs(param, "--param"),
+    )
+    _print(_engine(model, var, conf).answer(question), format_, as_json, output)
 
 
 @app.command()
@@ -136,11 +140,10 @@ def explain(
     conf: Conf = None,
 ) -> None:
     """Say which aggregation would answer a question, and why."""
-    parameters = pairs(param, "--param")
-    show(
-        _ask(model, var, conf, lambda cube: cube.explain(split(measures), split(by), where, parameters=parameters))[0],
-        as_json,
-    )
+    from sparkcube.querying.question import Question
+
+    question = Question(split(measures), split(by), where, parameters=pairs(param, "--param"))
+    show(_engine(model, var, conf).explain(question), as_json)
 
 
 @app.command()
@@ -148,6 +151,7 @@ def members(
     model: CubeArgument,
     attributes: Annotated[list[str], typer.Argument(metavar="ATTRIBUTE...", help="Or a hierarchy, or a dimension.")],
     where: Where = None,
+    keys: Annotated[bool, typer.Option("--keys", help="Also show their keys.")] = False,
     param: Parameters = None,
     format_: Formats = Format.TABLE,
     output: Output = None,
@@ -156,14 +160,15 @@ def members(
     conf: Conf = None,
 ) -> None:
     """List members in their order, with or without facts."""
-    parameters = pairs(param, "--param")
-    answer = _ask(model, var, conf, lambda cube: cube.members(split(attributes), where, parameters=parameters))
-    _print(answer, format_, as_json, output)
+    from sparkcube.querying.question import MembersQuestion
+
+    question = MembersQuestion(split(attributes), where, pairs(param, "--param"), keys)
+    _print(_engine(model, var, conf).answer(question), format_, as_json, output)
 
 
 @app.command()
 def drill(
-    model: ModelFile,
+    model: CubeArgument,
     where: Where = None,
     measure_group: Annotated[str | None, typer.Option(help="Needed if the cube has several.")] = None,
     limit: Limit = 100,
@@ -175,12 +180,11 @@ def drill(
     conf: Conf = None,
 ) -> None:
     """Show the fact rows behind a cell, at the cube's version."""
-    parameters = pairs(param, "--param")
-    answer = _ask_spark(
-        open_cube(model, var, conf),
-        lambda cube: cube.drill_through(where, measure_group, parameters=parameters).limit(limit),
-    )
-    if len(answer[0]) == limit:
+    from sparkcube.querying.question import FactsQuestion
+
+    question = FactsQuestion(where, measure_group, parameters=pairs(param, "--param"), limit=limit)
+    answer = _engine(model, var, conf).answer(question)
+    if len(answer) == limit:
         tell(f"these are the first {limit:,} rows; --limit shows more")
     _print(answer, format_, as_json, output)
 
@@ -195,7 +199,9 @@ def key_errors(
     conf: Conf = None,
 ) -> None:
     """List the keys that found no member, the most frequent first."""
-    answer = _ask_spark(open_cube(model, var, conf), lambda cube: cube.key_errors().orderBy("rows", ascending=False))
+    cube = open_cube(model, var, conf)
+    with progress("answering"), cube.context().explained(SourceError, "cannot compute the answer"):
+        answer = cube.key_errors().orderBy("rows", ascending=False).toArrow()
     _print(answer, format_, as_json, output)
 
 

@@ -9,10 +9,11 @@ from pyspark.sql import functions as F
 from sparkcube.compute.checksum import sums
 from sparkcube.compute.frames import aggregate, named, union
 from sparkcube.compute.members import key_text
-from sparkcube.compute.star import Members, Star, key_json, matches, target
+from sparkcube.compute.star import Members, Star, key_json
 from sparkcube.model.dimensions import Role
 from sparkcube.model.fields import Field
 from sparkcube.model.hidden import KNOWN
+from sparkcube.model.links import matches, target
 from sparkcube.sql.quoting import is_in, quote
 from sparkcube.sql.working import OURS, PARTITION
 from sparkcube.store.state import Partition

@@ -8,11 +8,12 @@ from pyspark.sql import DataFrame
 from sparkcube.compute.checksum import terms
 from sparkcube.compute.frames import aggregate, named, null_safe_hash, with_columns
 from sparkcube.compute.guard import CHECK, EXPECTATIONS, unless_unexpected
-from sparkcube.compute.star import Star, code_of, decoded, key_error, key_json
+from sparkcube.compute.star import Star, code_of, decoded, key_json
 from sparkcube.compute.tally import batch_ids
 from sparkcube.model.fields import Field
 from sparkcube.model.hidden import KNOWN
 from sparkcube.model.layout import Aggregation, value_id
+from sparkcube.model.links import key_error
 from sparkcube.model.merging import in_whole_numbers, merge
 from sparkcube.shortcuts import Shortcut
 from sparkcube.sql.quoting import literal

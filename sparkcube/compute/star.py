@@ -12,8 +12,9 @@ from sparkcube.compute.skipping import file_skipping
 from sparkcube.model.dimensions import Dimension, Role
 from sparkcube.model.fields import Field
 from sparkcube.model.groups import MeasureGroup
-from sparkcube.model.hidden import KNOWN, VALID_FROM, VALID_TO, Hidden, Purpose
+from sparkcube.model.hidden import KNOWN, Hidden, Purpose
 from sparkcube.model.layout import DimensionLayout, Layout
+from sparkcube.model.links import discarded, matches, member_columns, target, with_their_links
 from sparkcube.model.names import at_level
 from sparkcube.shortcuts import Shortcut
 from sparkcube.sql.quoting import is_in, literal, quote
@@ -53,13 +54,7 @@ class Members:
         return at_level(self.layout.columns[field.attribute], field.level)
 
     def for_role(self, role: Role, fields: Iterable[Field]) -> DataFrame:
-        """What a join needs: the link's targets, and the fields under their aliases."""
-        period = [VALID_FROM, VALID_TO] if role.at else []
-        fields = [*fields, *(Field(role.name, name) for name in period)]
-        columns = {target(role, i): self.column(field) for i, field in enumerate(role.to)}
-        columns |= {target(role, i): f"rtrim({self.column(role.to[i])})" for i in role.padded}
-        columns |= {field.alias: self.column(field) for field in fields} | {Field(role.name, KNOWN).alias: "true"}
-        frame = self.usable.selectExpr(*named(columns))
+        frame = self.usable.selectExpr(*named(member_columns(role, fields, self.column)))
         return frame if role.reach is None else frame.distinct()
 
 
@@ -78,22 +73,6 @@ def decoded(rows: DataFrame, members: Members, fields: Collection[Field]) -> Dat
     return _with_unknown(joined, "_code IS NOT NULL", members, fields).drop("_code")
 
 
-def target(role: Role, i: int) -> str:
-    return f"@{role.name}#to{i}"
-
-
-def matches(role: Role, *, in_period: bool = True) -> str:
-    """The join condition between facts and `Members.for_role`."""
-    terms = []
-    for i, key in enumerate(role.key):
-        ours = f"rtrim({key.sql})" if i in role.padded else f"({key.sql})"
-        terms.append(f"{ours} = {quote(target(role, i))}")
-    if role.at and in_period:
-        start, end, at = Field(role.name, VALID_FROM).sql, Field(role.name, VALID_TO).sql, f"({role.at.sql})"
-        terms.append(f"{at} IS NOT NULL AND ({start} IS NULL OR {start} <= {at}) AND ({end} IS NULL OR {at} < {end})")
-    return " AND ".join(terms)
-
-
 def join_star(
     group: MeasureGroup,
     members: Mapping[str, Members],
@@ -105,10 +84,7 @@ def join_star(
 
     `few` is the number of facts, where they are cheap to read again.
     """
-    needed = set(fields)
-    for role in reversed(group.roles.values()):
-        if any(field.role == role.name for field in needed):
-            needed.update(field for expr in role.inputs for field in expr.fields)
+    needed = with_their_links(list(group.roles.values()), fields)
     own = {
         f.alias: at_level(f"({group.attributes[f.attribute].expr.sql})", f.level) for f in sorted(needed) if not f.role
     }
@@ -140,13 +116,6 @@ def _with_unknown(rows: DataFrame, known: str, members: Members, fields: Iterabl
     )
 
 
-def key_error(role: Role) -> str:
-    """The kind of a fact's key error, or NULL. A fact that misses the dimension in between has its error there."""
-    fine = Field(role.name, KNOWN).sql + (f" OR {Field(role.via, KNOWN).sql} IS NULL" if role.via else "")
-    no_key = " OR ".join(f"({key.sql}) IS NULL" for key in role.key)
-    return f"CASE WHEN {fine} THEN NULL WHEN {no_key} THEN 'null_key' ELSE 'key_not_found' END"
-
-
 def key_json(parts: Iterable[str]) -> str:
     return f"to_json(array({', '.join(f'CAST(({part}) AS STRING)' for part in parts)}))"
 
@@ -172,11 +141,7 @@ class Star:
 
     @property
     def discarded(self) -> tuple[str, list[Field]]:
-        """A condition for the facts that the error configuration discards, and the fields that it needs."""
-        roles = self.group.roles.values()
-        rules = [(role, kind) for role in roles for kind, rule in role.rules.items() if rule.action == "discard"]
-        fields = [Field(name, KNOWN) for role, _ in rules for name in (role.name, role.via) if name]
-        return " OR ".join(f"{key_error(role)} <=> '{kind}'" for role, kind in rules) or "false", fields
+        return discarded(self.group.roles.values())
 
     def row_hash(self, seed: int = 0) -> str:
         """Of every column that the group reads."""

@@ -40,7 +40,7 @@ def _plan(plan: Plan) -> list[View]:
 @views.register
 def _run(run: Run) -> list[View]:
     title = f"{run.cube}: {run.status} in {run.seconds:.1f} s; {run.summary}"
-    notes = [str(count) for count in run.key_errors]
+    notes = [*map(str, run.key_errors), *run.notes]
     if run.error:
         notes.append(run.error)
     return [_steps(title, run.steps, run.dimensions, notes)]

@@ -23,6 +23,7 @@ _ABSENT = re.compile(
     r"NOT_FOUND|DOES_NOT_EXIST|MISSING_DELTA_TABLE|ONLY_OPERATION|EXPECT_TABLE|NOT_A_DELTA|INVALID_PARTITION_PATH"
 )
 _CONFLICT = re.compile(r"DELTA_(CONCURRENT|METADATA_CHANGED|PROTOCOL_CHANGED)")
+_BAD_VALUE = re.compile(r"OVERFLOW|OUT_OF_RANGE|CAST_INVALID_INPUT")
 _GONE = re.compile(r"FILE_NOT_EXIST|FILE_NOT_FOUND|TIME_TRAVEL|VERSION_NOT_FOUND|TRUNCATED_TRANSACTION_LOG")
 
 # These say that something failed, and leave why to their cause.
@@ -62,6 +63,11 @@ def is_miscount(error: BaseException) -> bool:
 
 def is_overflow(error: BaseException) -> bool:
     return not {Signal.TOO_LARGE.code, "ARITHMETIC_OVERFLOW"}.isdisjoint(codes(error))
+
+
+def is_bad_value(error: BaseException) -> bool:
+    """A value does not fit its type, or cannot be converted."""
+    return any(map(_BAD_VALUE.search, codes(error)))
 
 
 def despite_conflicts(write: Callable[[], T]) -> T:

@@ -1,30 +1,44 @@
-"""Parses one formula, and gives its names and its time and share functions their meaning in a model."""
+"""Parses one formula, and gives its names and its cube functions their meaning in a model."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 
 from sparkcube.model.cube import Model
 from sparkcube.model.fields import Field
-from sparkcube.model.formulas import Column, Formula, Name, Nested, Parts, Text, Within, least_length, require_short
+from sparkcube.model.filters import parse_filters
+from sparkcube.model.formulas import Across, Formula, Name, Nested, Parts, Text, Within, least_length, require_short
 from sparkcube.model.measures import AGGREGATES
-from sparkcube.model.names import Names, split
-from sparkcube.model.terms import Total, Window
+from sparkcube.model.names import Names, UnknownNameError, split
+from sparkcube.model.terms import Ignoring, Move, Narrowed, PartOf, Time, Total, Window
 from sparkcube.sql.expressions import ExpressionError, FunctionCall, parse, replace_calls, require_stable, rewrite
+from sparkcube.sql.filtering import FILTERED, filters_as_calls
 from sparkcube.sql.quoting import quote
 from sparkcube.words import Spellings, find, suggest
 
 _TO_DATE = {"ytd": "year", "qtd": "quarter", "mtd": "month", "wtd": "week"}
+_MOVES = {
+    **dict.fromkeys([*_TO_DATE, "period_to_date"], Move.TO_DATE),
+    "at": Move.AT,
+    "previous": Move.PREVIOUS,
+    "last_year": Move.LAST_YEAR,
+    "rolling": Move.ROLLING,
+    "running": Move.RUNNING,
+}
+_ACROSS = ("rank", "avg_per", "sum_per", "min_per", "max_per", "count_per")
 _USAGE = {
-    **{name: f"{name}(revenue, order_date)" for name in _TO_DATE},
+    **{name: f"{name}(revenue, order_date)" for name in (*_TO_DATE, "last_year", "running")},
+    **{name: f"{name}(revenue, customer.name)" for name in _ACROSS},
     "period_to_date": "period_to_date(revenue, date.quarter)",
     "previous": "previous(revenue, order_date) or previous(revenue, date.calendar, 2)",
-    "last_year": "last_year(revenue, order_date)",
     "rolling": "rolling(revenue, order_date, 3)",
     "at": "at(buyers, date.year)",
     "parent": "parent(revenue, customer.geography)",
     "share_of_parent": "share_of_parent(revenue, customer.geography)",
     "total": "total(revenue) or total(revenue, customer)",
     "share_of_total": "share_of_total(revenue) or share_of_total(revenue, customer)",
+    "ignoring": "ignoring(revenue, product.category) or ignoring(revenue, product)",
+    FILTERED: "revenue FILTER (WHERE product.category = 'Bikes')",
 }
 _ALIASES = {"same_period_last_year": "last_year"}
 _FUNCTIONS = {*_USAGE, *_ALIASES, *AGGREGATES}
@@ -32,49 +46,61 @@ _FUNCTIONS = {*_USAGE, *_ALIASES, *AGGREGATES}
 
 class FormulaParser:
     def __init__(self, model: Model) -> None:
-        self._cube, self._names = model.name, Names.of_cube(model)
+        self.model, self._names = model, Names.of_cube(model)
         self._known = Spellings([*model.measures, *model.calculations])
+        self.calculation = cache(lambda name: self.parse(model.calculations[name].sql))
         # Many formulas follow the same few dates and hierarchies.
         self._time, self._attributes = cache(self._find_time), cache(self._find_attributes)
 
     def name(self, name: str) -> Name:
         found = find(name, self._known)
         if not found:
-            raise ExpressionError(f"{self._cube} has no measure '{name}'.{suggest(name, self._known)}")
+            raise UnknownNameError(f"{self.model.name} has no measure '{name}'.{suggest(name, self._known)}", name)
         return Name(found)
 
-    def parse(self, text: str, columns: Iterable[str] = ()) -> Formula:
-        parts, known_columns = Parts(), Spellings(columns)
+    def parse(self, text: str, columns: Mapping[str, Formula] | None = None) -> Formula:
+        """`columns` has further names: the columns of a question, as `having` can use them."""
+        text = filters_as_calls(text)
+        parse(text)
+        require_stable(text)
+        return self._formula(text, columns or {})
+
+    def _formula(self, text: str, columns: Mapping[str, Formula]) -> Formula:
+        parts = Parts()
 
         def column(dotted: list[str]) -> str:
             name = ".".join(dotted)
             if quote(name) in parts.formulas:
                 return quote(name)
-            found = find(name, known_columns)
-            return parts.stand_in(Column(found) if found else self.name(name))
+            found = find(name, columns)
+            return parts.stand_in(columns[found] if found else self.name(name))
 
-        parse(text)
-        require_stable(text)
-        sql = rewrite(replace_calls(text, _FUNCTIONS, lambda call: parts.stand_in(self._function(call))), column)
-        formula = parts.of_sql(sql)
+        sql = replace_calls(text, _FUNCTIONS, lambda call: parts.stand_in(self._function(call, columns)))
+        formula = parts.of_sql(rewrite(sql, column))
         require_short(least_length(formula))
         return formula
 
-    def _function(self, call: FunctionCall) -> Formula:
+    def _function(self, call: FunctionCall, columns: Mapping[str, Formula]) -> Formula:
         name = _ALIASES.get(call.name, call.name)
         if name in AGGREGATES:
             raise ExpressionError(f"{name} is an aggregate, which belongs in a measure. Calculations use measures.")
         value, *rest = call.arguments
-        counts = len(rest) == 2 and name in ("rolling", "previous") and rest[1].isdigit() and int(rest[1]) > 0
-        if not (value and ("total" in name or counts or (len(rest) == 1 and name != "rolling"))):
-            raise ExpressionError(f"write {name} as {_USAGE[name]}.")
-        if "total" not in name and "parent" not in name:
-            return Within(self._window(name, rest), self.parse(value))
-        over = tuple(field for text in rest for field in self._attributes(text)) or None
-        part = self.parse(value)
-        whole = Within(Total(over, one_level="parent" in name), part)
-        if "share" not in name:
-            return whole
+        if call.distinct or not all(call.arguments) or not _takes(name, rest):
+            raise ExpressionError(f"write {'FILTER' if name == FILTERED else name} as {_USAGE[name]}.")
+        formula = self._formula(value, columns)
+        if name == FILTERED:
+            return Within(Narrowed(parse_filters(rest[0], self._names.field)), formula)
+        if name in _MOVES:
+            return Within(self._window(name, rest), formula)
+        if name in _ACROSS:
+            return Across(name, self._names.levels(rest[0]), formula)
+        over = tuple(field for text in rest for field in self._attributes(text))
+        if name == "ignoring":
+            return Within(Ignoring(over), formula)
+        total = Total(over or None, one_level=name in ("parent", "share_of_parent"))
+        if name in ("total", "parent"):
+            return Within(total, formula)
+        part, whole = Within(PartOf(total), formula), Within(total, formula)
         return Text((Nested(part), " / nullif(", Nested(whole, calls=1), ", 0)"), divides=True)
 
     def _find_attributes(self, text: str) -> tuple[Field, ...]:
@@ -82,40 +108,44 @@ class FormulaParser:
         return (Field(role, ""),) if role else self._names.hierarchy(text) or (self._names.field(text),)
 
     def _window(self, name: str, arguments: list[str]) -> Window:
-        count = int(arguments[1]) if len(arguments) > 1 else 1
         time, level = self._time(arguments[0])
-        if name in ("at", "period_to_date"):
-            if level is None:
-                raise ExpressionError(f"{name} needs a level, as in {_USAGE[name]}.")
-            return Window("at" if name == "at" else "to_date", time, level)
-        if name not in _TO_DATE and name != "last_year":
-            return Window(name, time, level, count)
-        period = _TO_DATE.get(name, "year")
-        if len(time) == 1:
-            level = time[0]._replace(level=period)
-        else:
-            named = [field for field in time if period in field.name.partition(".")[2].lower()]
-            level = next(iter(named), time[0] if period == "year" else None)
-        if level is None:
-            raise ExpressionError(f"no level of {arguments[0]} is named like '{period}'. Use period_to_date.")
-        return Window("last_year" if name == "last_year" else "to_date", time, level)
+        window = Window(_MOVES[name], time, count=int(arguments[1]) if arguments[1:] else 1)
+        if name in _TO_DATE:
+            return replace(window, period=_TO_DATE[name])
+        if name in ("at", "period_to_date") and level is None:
+            raise ExpressionError(f"{name} needs a level, as in {_USAGE[name]}.")
+        return window if name in ("last_year", "running") else replace(window, level=level)
 
-    def _find_time(self, text: str) -> tuple[tuple[Field, ...], Field | None]:
-        """The hierarchy or date that a name follows, and the level of it that the name picks."""
-        names = self._names
-        if hierarchy := names.hierarchy(text):
-            return _as_time(hierarchy), None
-        field, parts = names.field(text), split(text)
+    def _find_time(self, text: str) -> tuple[Time, Field | None]:
+        """What a name follows, and the level of it that the name picks."""
+        names, parts = self._names, split(text)
+        role = find(parts[0], names.roles)
+        if role and len(parts) == 1 and not find(parts[0], names.attributes):
+            return Time(role), None
+        if role and (levels := names.hierarchy(text)):
+            return _following(levels, find(parts[1], names.roles[role].hierarchies) or ""), None
+        field = names.field(text)
         hierarchies = list(names.roles[field.role].hierarchies) if field.role else []
-        chosen = [find(parts[1], hierarchies)] if len(parts) > 2 and find(parts[1], hierarchies) else hierarchies
+        named = find(parts[1], hierarchies) if len(parts) > 2 else None
         above = names.levels(text)
-        for name in chosen:
-            levels = names.hierarchy([field.role, str(name)]) or ()
+        for hierarchy in [named] if named else hierarchies:
+            levels = names.hierarchy([field.role, hierarchy]) or ()
             if levels[: len(above)] == above:
-                return _as_time(levels), field
-        return (field.base,), field if field.level else None
+                return _following(levels, hierarchy), field
+        return Time(field.role, field.base), field if field.level else None
 
 
-def _as_time(levels: tuple[Field, ...]) -> tuple[Field, ...]:
+def _following(levels: tuple[Field, ...], hierarchy: str) -> Time:
     """A hierarchy of one date's levels is that date."""
-    return (levels[0].base,) if len({level.base for level in levels}) == 1 else levels
+    role, bases = levels[0].role, {level.base for level in levels}
+    return Time(role, levels[0].base) if len(bases) == 1 else Time(role, hierarchy=hierarchy)
+
+
+def _takes(name: str, rest: list[str]) -> bool:
+    """Whether these arguments may follow the function's first."""
+    if name in ("total", "share_of_total"):
+        return True
+    if name == "ignoring":
+        return bool(rest)
+    counts = len(rest) == 2 and rest[1].isdecimal() and int(rest[1][:9]) > 0 and name in ("rolling", "previous")
+    return counts or (len(rest) == 1 and name != "rolling")

@@ -1,12 +1,11 @@
 """Writes one parsed formula as SQL, in which `+` and `-` take an empty measure as 0."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import assert_never
 
-from sparkcube.model.fields import Field
-from sparkcube.model.formulas import Column, Formula, Name, Nested, Number, Sum, Text, Within, require_short
-from sparkcube.model.terms import Term, Window
+from sparkcube.model.formulas import Across, Formula, Name, Nested, Number, Sum, Text, Within, require_short
+from sparkcube.model.terms import Term, Time, Window
 from sparkcube.sql.expressions import ExpressionError
 
 # Spark's analyser stops after 100 passes. It needs one for each nested call, and two for each layer of columns.
@@ -35,7 +34,7 @@ class Sql:
     has_measures: bool = False
     keeps_null: bool = False
     """Its NULL can mean more than "no facts": a division by zero, or a measure that is unreached or no number."""
-    times: frozenset[tuple[Field, ...]] = frozenset()
+    times: frozenset[Time] = frozenset()
     """The dates and hierarchies that its time functions follow."""
     zeroed: "Zeroed | None" = None
     """What a sum hands to the next sum, so that a chain of them neither doubles nor nests calls."""
@@ -53,24 +52,33 @@ class Zeroed:
     """Conditions with commas between. The value is empty unless one of them holds."""
 
 
-def write(formula: Formula, around: Term, named: Callable[[Term], Sql], columns: Mapping[str, Sql]) -> Sql:
-    """`named` gives the SQL of each measure and calculation in it, and `columns` that of a question's columns."""
+def write(formula: Formula, around: Term, named: Callable[[Term], Sql]) -> Sql:
+    """`named` gives the SQL of each term in it."""
     match formula:
         case Name(name):
-            return named(replace(around, measure=name))
-        case Column(name):
-            return columns[name]
+            return named(replace(around, subject=name))
+        case Across():
+            return named(replace(around, subject=formula))
         case Number(sql):
             return _join([sql])
         case Within(scope):
-            inner = write(formula.formula, formula.inside(around), named, columns)
+            inner = write(formula.formula, formula.inside(around), named)
             return _following(scope, inner) if isinstance(scope, Window) else inner
         case Sum():
-            return _sum(formula, [write(operand, around, named, columns) for operand in formula.operands])
+            return _sum(formula, [write(operand, around, named) for operand in formula.operands])
         case Text():
-            return _text(formula, [write(inner, around, named, columns) for inner in formula.formulas])
+            return _text(formula, [write(inner, around, named) for inner in formula.formulas])
         case _:
             assert_never(formula)
+
+
+def typed_like(across: Across, inner: Sql) -> Sql:
+    """SQL with no aggregate that has the kind of type which `across` has, to check a model with."""
+    if across.function in ("rank", "count_per"):
+        return _join(["IF((", inner, ") IS NULL, 0L, 1L)"], calls=1)
+    if across.function in ("min_per", "max_per"):
+        return _join(["(", inner, ")"], calls=1)
+    return _join(["abs(", inner, ")" if across.function == "sum_per" else ") / 1"], calls=1)
 
 
 def column_values(sql: Sql) -> list[str]:
@@ -92,9 +100,9 @@ def from_columns(sql: Sql, value: str, not_empty: str) -> Sql:
 
 
 def _following(window: Window, inner: Sql) -> Sql:
-    if inner.times - {window.time}:
-        raise ExpressionError("time functions inside each other must follow the same date or hierarchy.")
-    times = frozenset([window.time])
+    if not all(map(window.time.goes_with, inner.times)):
+        raise ExpressionError("time functions inside each other must follow the same date or calendar.")
+    times = inner.times | {window.time}
     if inner.zeroed:
         return _unless_empty(replace(inner.zeroed.total, times=times), inner.zeroed.tests)
     return replace(inner, times=times)

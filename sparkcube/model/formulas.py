@@ -6,7 +6,8 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from sparkcube.model.terms import Term, Total, Window
+from sparkcube.model.fields import Field
+from sparkcube.model.terms import Scope, Term
 from sparkcube.sql.expressions import ExpressionError, parse
 from sparkcube.sql.quoting import quote
 from sparkcube.sql.tokens import words_of
@@ -24,23 +25,24 @@ class Name:
 
 
 @dataclass(frozen=True)
-class Column:
-    """A column of the question, as `having` can name."""
-
-    name: str
-
-
-@dataclass(frozen=True)
 class Within:
-    """A formula in other periods, or over a total."""
+    """A formula in other periods, over a total, or under other conditions."""
 
-    scope: Window | Total
+    scope: Scope
     formula: "Formula"
 
     def inside(self, around: Term) -> Term:
-        if isinstance(self.scope, Window):
-            return replace(around, windows=(*around.windows, self.scope))
-        return replace(around, totals=(*around.totals, self.scope))
+        return replace(around, scopes=(*around.scopes, self.scope))
+
+
+@dataclass(frozen=True)
+class Across:
+    """A formula for each member of an attribute: ranked among the others, or aggregated over them."""
+
+    function: str
+    levels: tuple[Field, ...]
+    """The attribute, after the levels above it."""
+    formula: "Formula"
 
 
 @dataclass(frozen=True)
@@ -82,14 +84,16 @@ class Text:
         return len(self.pieces) + sum(map(least_length, self.formulas))
 
 
-Formula = Name | Column | Number | Within | Sum | Text
+Formula = Name | Number | Within | Across | Sum | Text
 
 
 def uses(formula: Formula, around: Term) -> Iterator[Term]:
-    """The measures and calculations that a formula names, each with the windows and totals that it stands in."""
+    """The terms of a formula, each with the scopes that it stands in. What is inside an `Across` is part of that."""
     match formula:
         case Name(name):
-            yield replace(around, measure=name)
+            yield replace(around, subject=name)
+        case Across():
+            yield replace(around, subject=formula)
         case Within():
             yield from uses(formula.formula, formula.inside(around))
         case Sum(operands=parts) | Text(formulas=parts):
@@ -97,12 +101,27 @@ def uses(formula: Formula, around: Term) -> Iterator[Term]:
                 yield from uses(part, around)
 
 
+def walk(formula: Formula) -> Iterator[Formula]:
+    """A formula, and all those in it."""
+    yield formula
+    match formula:
+        case Within() | Across():
+            yield from walk(formula.formula)
+        case Sum(operands=parts) | Text(formulas=parts):
+            for part in parts:
+                yield from walk(part)
+
+
+def names_in(formula: Formula) -> list[str]:
+    return list(dict.fromkeys(each.name for each in walk(formula) if isinstance(each, Name)))
+
+
 def least_length(formula: Formula) -> int:
     """Of its SQL. Shares inside shares double it each time, with no calculation named."""
     match formula:
         case Text():
             return formula.least_length
-        case Within():
+        case Within() | Across():
             return least_length(formula.formula)
         case Sum(operands):
             return sum(map(least_length, operands))

@@ -1,6 +1,7 @@
 """A measure group and its measures."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from sparkcube.model.dimensions import Role
@@ -65,6 +66,10 @@ class MeasureGroup:
     @property
     def calls(self) -> dict[str, Call]:
         return {call.id: call for measure in self.measures.values() for call in measure.calls}
+
+    def with_calls(self, change: Callable[[Call], Call]) -> "MeasureGroup":
+        measures = {name: replace(m, calls=tuple(map(change, m.calls))) for name, m in self.measures.items()}
+        return replace(self, measures=measures)
 
     @property
     def states(self) -> dict[str, MeasureState]:

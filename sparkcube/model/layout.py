@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from sparkcube.model.cube import Model
@@ -10,8 +11,10 @@ from sparkcube.model.dimensions import Dimension
 from sparkcube.model.fields import DATE_LEVELS, Expr, Field
 from sparkcube.model.groups import MeasureGroup
 from sparkcube.model.hidden import AttributeName, Hidden
+from sparkcube.model.inputs import input_id, inputs_of, plain_column
 from sparkcube.model.names import Names, gives, reaches, visible
-from sparkcube.sql.expressions import identity
+from sparkcube.sql.expressions import ExpressionError, identity
+from sparkcube.sql.lengths import char_length
 from sparkcube.words import fingerprint, fold
 
 DATE_TYPES = ("date", "timestamp", "timestamp_ntz")
@@ -50,7 +53,7 @@ class DimensionLayout:
 @dataclass(frozen=True)
 class GroupLayout:
     types: dict[str, str]
-    """By field alias, by state, value and call id, and by `measure_key` and `link_key`."""
+    """By field alias, by state, value, call and input id, and by `measure_key` and `link_key`."""
     columns: dict[str, str]
     """The stored column of each field alias, state and value."""
     source_types: dict[str, str]
@@ -58,12 +61,31 @@ class GroupLayout:
     aggregations: dict[str, Aggregation]
     definition: dict[str, str]
     """A fingerprint of each part whose edit makes stored partitions useless."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """By id, the detail's column for each input that is more than a column of the fact."""
+    padded: tuple[str, ...] = ()
+    """The aliases of the fields that are a CHAR."""
 
     def type_of(self, field: Field) -> str:
         return self.types[field.alias]
 
     def detail_column(self, column: str) -> str:
         return "f_" + fingerprint(column, self.source_types[column])
+
+    def input_type(self, expr: Expr) -> str:
+        return type_of_input(expr, self.source_types, self.types)
+
+    def is_text(self, expr: Expr) -> bool:
+        return self.input_type(expr) == "string"
+
+    @property
+    def inputs_mark(self) -> str:
+        """What a partition records once its detail has these inputs."""
+        return fingerprint(sorted(self.inputs.values())) if self.inputs else ""
+
+    def holder(self, aggregation: Aggregation, wanted: Field) -> Field | None:
+        """The field of an aggregation that gives another."""
+        return next((held for held in aggregation.fields if self.holds(held, wanted)), None)
 
     def holds(self, held: Field, wanted: Field) -> bool:
         """Like `gives`, knowing that the day of a date is the date."""
@@ -76,6 +98,20 @@ class Layout:
     model: Model
     dimensions: dict[str, DimensionLayout]
     groups: dict[str, GroupLayout]
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        """Those of all its measure groups, which agree where they share a field."""
+        return {key: type_ for stored in self.groups.values() for key, type_ in stored.types.items()}
+
+    @cached_property
+    def padded(self) -> frozenset[str]:
+        return frozenset(alias for stored in self.groups.values() for alias in stored.padded)
+
+    def typed(self, field: Field) -> Field:
+        if field.alias not in self.types:
+            raise ExpressionError(f"{field.base.name} is not a date, so it has no level '{field.level}'.")
+        return field
 
     def names(self, group: str) -> Names:
         return Names.of_group(self.model.dimensions, self.model.groups[group])
@@ -102,6 +138,24 @@ def measure_key(name: str) -> str:
 
 def link_key(role: str, i: int) -> str:
     return f"key {i} of {role}"
+
+
+def type_of_input(expr: Expr, source_types: Mapping[str, str], types: Mapping[str, str]) -> str:
+    """Empty if it is not known."""
+    column = plain_column(expr)
+    type_ = source_types.get(column, "") if column else types.get(input_id(expr), "")
+    return "string" if char_length(type_) else type_
+
+
+def evaluated_inputs(group: MeasureGroup, layout: GroupLayout) -> dict[str, Expr]:
+    """By their column in the detail."""
+    inputs = inputs_of(group, layout.is_text) if layout.inputs else {}
+    return {column: inputs[id_] for id_, column in layout.inputs.items()}
+
+
+def inputs_read_members(group: MeasureGroup, layout: GroupLayout) -> bool:
+    """Whether the stored detail goes out of date when a member changes."""
+    return any(expr.fields for expr in evaluated_inputs(group, layout).values())
 
 
 def subtracts(group: MeasureGroup, layout: GroupLayout) -> bool:
@@ -151,8 +205,9 @@ def lay_out_group(
     dimensions: Mapping[str, DimensionLayout],
     source_types: Mapping[str, str],
     found: Mapping[str, str],
+    padded: Iterable[str] = (),
 ) -> GroupLayout:
-    """`found` has the types of the fact's attributes, and of states, values and calls."""
+    """`found` has the types of the fact's attributes, and of states, values, calls and inputs."""
     names = Names.of_group(model.dimensions, group)
     types, columns = dict(found), {}
     bases = {Field("", n): (found["@" + n], identity(a.expr.sql)) for n, a in group.attributes.items()}
@@ -168,7 +223,25 @@ def lay_out_group(
             columns[id_] = id_[:2] + fingerprint(id_, types[id_], inputs)
     definition = _definition(group, names, columns) | {"time_zone": model.time_zone, "columns": dict(source_types)}
     fingerprints = {part: fingerprint(value) for part, value in definition.items()}
-    return GroupLayout(types, columns, dict(source_types), _aggregations(group, names, types, columns), fingerprints)
+    return GroupLayout(
+        types,
+        columns,
+        dict(source_types),
+        _aggregations(group, names, types, columns),
+        fingerprints,
+        _input_columns(group, source_types, types, columns) if group.keeps_detail else {},
+        tuple(sorted(alias for alias in padded if alias in columns)),
+    )
+
+
+def _input_columns(
+    group: MeasureGroup, source_types: Mapping[str, str], types: Mapping[str, str], columns: Mapping[str, str]
+) -> dict[str, str]:
+    return {
+        id_: "e_" + fingerprint(id_, types[id_], [columns[each.alias] for each in expr.fields])
+        for id_, expr in inputs_of(group, lambda expr: type_of_input(expr, source_types, types) == "string").items()
+        if not plain_column(expr)
+    }
 
 
 def _definition(group: MeasureGroup, names: Names, columns: Mapping[str, str]) -> dict[str, object]:

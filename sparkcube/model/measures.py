@@ -1,12 +1,13 @@
 """Splits a measure into aggregate calls, and each call into states that merge."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from sqlglot import exp
 
 from sparkcube.model.fields import Expr
 from sparkcube.model.groups import Call, MeasureState
-from sparkcube.sql.expressions import ExpressionError, FunctionCall, identity, parse, replace_calls
+from sparkcube.sql.expressions import ExpressionError, FunctionCall, as_call, identity, parse, replace_calls
 
 SPREADS = {"variance", "var_samp", "var_pop", "std", "stddev", "stddev_samp", "stddev_pop"}
 _EXTREMES = {
@@ -38,6 +39,12 @@ AGGREGATES = {"sum", "count", "count_if", "avg", "mean"}.union(
     SPREADS, _EXTREMES, _SKETCHES, _ORDER_DEPENDENT, _FROM_FACTS
 )
 
+OF_ANY_TYPE = {
+    *("count", "count_if", "approx_count_distinct", "max_by", "min_by", "mode", "listagg", "string_agg"),
+    *_EXTREMES,
+}
+"""The aggregates that take text as text."""
+
 HLL_PRECISION = 14
 KLL_SIZE = 800
 
@@ -61,6 +68,19 @@ def split_measure(text: str, compile_row: Callable[[str], Expr]) -> tuple[str, t
     return formula, tuple(calls.values())
 
 
+def rewritten(call: Call, sql: str) -> Call:
+    """The call with other SQL over the same columns. It keeps its id, by which its measure's formula knows it."""
+    return replace(_call(as_call(sql), lambda text: replace(call.expr, sql=text)), id=call.id)
+
+
+def with_wide_sum(call: Call) -> Call:
+    """An average whose sum is kept as a decimal. Spark averages BIGINTs whose sum does not fit in one."""
+    written, (total, count) = as_call(call.expr.sql), call.states
+    clause = f" FILTER (WHERE {written.condition})" if written.condition else ""
+    sql = f"sum(CAST({written.arguments[0]} AS DECIMAL(20,0))){clause}"
+    return replace(call, states=(replace(total, id="s_" + identity(sql), sql=sql), count))
+
+
 def _call(written: FunctionCall, compile_row: Callable[[str], Expr]) -> Call:
     name = "avg" if written.name == "mean" else written.name
     if name in _ORDER_DEPENDENT:
@@ -78,7 +98,7 @@ def _call(written: FunctionCall, compile_row: Callable[[str], Expr]) -> Call:
     if written.distinct and name not in _EXTREMES:
         return Call(call_id, name, expr)
     fraction = arguments[1] if "percentile" in name and name in _SKETCHES and len(arguments) > 1 else ""
-    return Call(call_id, name, expr, _states(name, arguments, condition), argument=fraction)
+    return Call(call_id, name, expr, states_of(name, arguments, condition), argument=fraction)
 
 
 def _refuse_nested(call: FunctionCall) -> str:
@@ -94,7 +114,7 @@ def _distinct_value(arguments: list[str], condition: str | None) -> str:
     return f"CASE WHEN {' AND '.join(conditions)} THEN {value} END" if conditions else value
 
 
-def _states(name: str, arguments: list[str], condition: str | None) -> tuple[MeasureState, ...]:
+def states_of(name: str, arguments: list[str], condition: str | None) -> tuple[MeasureState, ...]:
     """The main state comes first."""
     value, clause = ", ".join(arguments), f" FILTER (WHERE {condition})" if condition else ""
 

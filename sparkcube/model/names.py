@@ -16,6 +16,12 @@ from sparkcube.words import Spellings, find, suggest
 DERIVED_LEVELS = {"day": DATE_LEVELS, "month": ("year", "quarter", "month"), "quarter": ("year", "quarter")}
 
 
+class UnknownNameError(ExpressionError):
+    def __init__(self, message: str, name: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
 @dataclass(frozen=True)
 class Names:
     """The attributes in sight: those of one measure group, or of the whole cube."""
@@ -48,7 +54,7 @@ class Names:
                 everything = [n for n in everything if find(parts[0], n.split(".")[1:])] or everything
             kind = "attribute" if len(parts) == 1 else "dimension or attribute"
             advice = f" Did you mean '{everything[0]}'?" if len(everything) == 1 else suggest(parts[0], everything)
-            raise ExpressionError(f"{self.owner} has no {kind} '{parts[0]}'.{advice}")
+            raise UnknownNameError(f"{self.owner} has no {kind} '{parts[0]}'.{advice}", parts[0])
         return member_field(role, self.roles[role], parts[1:])
 
     def levels(self, name: str | list[str]) -> tuple[Field, ...]:
@@ -88,6 +94,10 @@ class Names:
             return []
         return [Field(field.role, name) for name in serving(field.attribute, self._attributes(field), purpose)]
 
+    def sorts_by_order(self, field: Field, types: Mapping[str, str]) -> bool:
+        """Whether it is text that sorts by something else, so that `<` on its text would mislead."""
+        return types.get(field.alias) == "string" and bool(self.companions(field, Purpose.ORDER))
+
     def keyed(self, fields: Iterable[Field]) -> tuple[Field, ...]:
         """The fields, each followed by the keys that tell its members apart."""
         return tuple(each for field in fields for each in (field, *self.companions(field, Purpose.KEY)))
@@ -126,7 +136,8 @@ def member_field(role: str, dimension: Dimension, parts: list[str]) -> Field:
         return levels[level]._replace(role=role)
     attribute = find(parts[0], known)
     if not attribute:
-        raise ExpressionError(f"{role or dimension.name} has no attribute '{parts[0]}'.{suggest(parts[0], known)}")
+        message = f"{role or dimension.name} has no attribute '{parts[0]}'.{suggest(parts[0], known)}"
+        raise UnknownNameError(message, parts[0])
     return _with_level(Field(role, attribute), parts[1:])
 
 

@@ -1,20 +1,53 @@
-"""What a calculation is made of: measures, each perhaps moved in time or taken over a total."""
+"""What a calculation is made of: measures, each perhaps moved in time, narrowed, or taken over a total."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from sparkcube.model.fields import Field
+from sparkcube.model.filters import Filter
 from sparkcube.words import fingerprint
+
+if TYPE_CHECKING:
+    from sparkcube.model.formulas import Across
+
+
+@dataclass(frozen=True)
+class Time:
+    """What a time function follows: a date attribute, a hierarchy of a role, or whichever of those a question uses."""
+
+    role: str
+    date: Field | None = None
+    hierarchy: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.date.name if self.date else ".".join(filter(None, (self.role, self.hierarchy)))
+
+    def goes_with(self, other: "Time") -> bool:
+        """Whether the two speak of the same dates."""
+        return self.role == other.role and (self.date is None or other.date in (None, self.date))
+
+
+class Move(Enum):
+    TO_DATE = auto()
+    AT = auto()
+    PREVIOUS = auto()
+    LAST_YEAR = auto()
+    ROLLING = auto()
+    RUNNING = auto()
 
 
 @dataclass(frozen=True)
 class Window:
-    """The periods that stand in for the current one."""
+    """Maps the dates of a cell to other dates."""
 
-    kind: str
-    """to_date, at, previous, last_year or rolling."""
-    time: tuple[Field, ...]
-    """A hierarchy's levels, or one date attribute."""
+    move: Move
+    time: Time
     level: Field | None = None
+    period: str = ""
+    """In place of a level: the year, quarter, month or week, which is known by its length."""
     count: int = 1
 
 
@@ -28,12 +61,33 @@ class Total:
 
 
 @dataclass(frozen=True)
-class Term:
-    measure: str
-    windows: tuple[Window, ...] = ()
-    """The outermost first."""
-    totals: tuple[Total, ...] = ()
+class PartOf:
+    """The cell as a part of a total. A balance is then taken at the total's dates, so that the parts add up."""
 
-    @property
+    total: Total
+
+
+@dataclass(frozen=True)
+class Ignoring:
+    over: tuple[Field, ...]
+    """As those of `Total`."""
+
+
+@dataclass(frozen=True)
+class Narrowed:
+    filters: tuple[Filter, ...]
+
+
+Scope = Window | Total | PartOf | Ignoring | Narrowed
+
+
+@dataclass(frozen=True)
+class Term:
+    subject: "str | Across"
+    """A measure or a calculation, by its name, or a formula across members."""
+    scopes: tuple[Scope, ...] = ()
+    """The outermost first."""
+
+    @cached_property
     def id(self) -> str:
         return "t_" + fingerprint(repr(self))

@@ -10,16 +10,17 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
-from sparkcube.compute.checksum import sums
+from sparkcube.compute.checksum import row_hash, sums
 from sparkcube.compute.compare import Comparison
 from sparkcube.compute.frames import aggregate, named, union, with_columns
 from sparkcube.compute.members import flatten
-from sparkcube.compute.star import Members, key_error, key_json
+from sparkcube.compute.star import Members, key_json
 from sparkcube.compute.tally import slices
 from sparkcube.engines.spark.answers import Answers
 from sparkcube.lake.sources import as_read, identified
 from sparkcube.model.fields import Field
-from sparkcube.model.layout import Aggregation, value_id
+from sparkcube.model.layout import Aggregation, evaluated_inputs, value_id
+from sparkcube.model.links import key_error
 from sparkcube.model.merging import finish
 from sparkcube.processing.facts import Facts, by_reading
 from sparkcube.results.upkeep import Difference
@@ -140,8 +141,16 @@ class Recomputed:
 
     def _detail(self, rows: DataFrame) -> DataFrame:
         own = {name: self.stored.detail_column(name) for name in self.group.columns}
-        detail = self._layer(DETAIL).selectExpr(*named({PARTITION: "_partition", **own}))
-        tally = dict(zip(("rows", "checksum", "its second half"), sums(self.star.row_hash()).values(), strict=True))
+        detail = self._layer(DETAIL)
+        inputs = evaluated_inputs(self.group, self.stored)
+        marked = is_in(PARTITION, (p.id for p in self.partitions if p.inputs == self.stored.inputs_mark))
+        present = {column: column if column in detail.columns else "NULL" for column in inputs}
+        detail = detail.selectExpr(*named({PARTITION: "_partition", **own, **present}))
+        detail = with_columns(detail, {column: f"IF({marked}, {column}, NULL)" for column in inputs})
+        rows = with_columns(rows, {column: f"IF({marked}, {expr.sql}, NULL)" for column, expr in inputs.items()})
+        types = {column: self.stored.input_type(expr) for column, expr in inputs.items()}
+        hash_ = row_hash(self.stored.source_types | types)
+        tally = dict(zip(("rows", "checksum", "its second half"), sums(hash_).values(), strict=True))
         sides = (
             aggregate(side, [PARTITION], tally).withColumnRenamed(PARTITION, "_partition") for side in (detail, rows)
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import assert_never
 
-from sparkcube.model.layout import Layout, subtracts
+from sparkcube.model.layout import Layout, inputs_read_members, subtracts
 from sparkcube.planning.changes import Appended, Emptied, Finding, Impact, Observed, Rewritten, Unchanged
 from sparkcube.planning.request import Request
 from sparkcube.planning.tasks import Scope, Task
@@ -25,12 +25,17 @@ class Wanted:
     """Names by id."""
     detail: bool = False
     subtracts: bool = False
+    inputs: str = ""
+    """The mark of those that the detail has evaluated."""
+    inputs_read_members: bool = False
 
     @classmethod
     def of(cls, layout: Layout, name: str) -> "Wanted":
         group, stored = layout.model.groups[name], layout.groups[name]
         names = {id_: aggregation.name for id_, aggregation in stored.aggregations.items()}
-        return cls(names, group.keeps_detail, subtracts(group, stored))
+        read_members = inputs_read_members(group, stored)
+        moves = subtracts(group, stored) and not read_members
+        return cls(names, group.keeps_detail, moves, stored.inputs_mark, read_members)
 
     @property
     def data(self) -> frozenset[str]:
@@ -57,6 +62,10 @@ class Case:
     @property
     def impact(self) -> Impact | None:
         return self.observed.impacts.get(self.built.id)
+
+    @property
+    def lacks_inputs(self) -> bool:
+        return bool(self.wanted.inputs) and self.built.inputs != self.wanted.inputs
 
     def task(self, action: Action, reason: str) -> Task:
         return Task(self.group, self.built, self.found, action, reason, self.observed.read, _scope(self))
@@ -124,8 +133,10 @@ def _aggregate_again(case: Case, reason: str) -> Task:
     """The rows that were counted stay, and all that members decide is computed anew."""
     wanted = case.wanted
     reason = f"{reason}; rebuilt from the {'stored detail' if wanted.detail else 'recorded facts'}"
-    keep, build = wanted.data - {ERRORS}, frozenset({*wanted.aggregations, ERRORS})
-    return replace(case.task(Action.INDEX, reason), rows=case.found.tally.rows, keep=keep, build=build)
+    build = frozenset({*wanted.aggregations, ERRORS})
+    if wanted.inputs_read_members or case.lacks_inputs:
+        build |= {DETAIL}
+    return replace(case.task(Action.INDEX, reason), rows=case.found.tally.rows, keep=wanted.data - build, build=build)
 
 
 def _keep_cells(case: Case) -> Task:
@@ -136,6 +147,9 @@ def _keep_cells(case: Case) -> Task:
     builds_missing = not case.request.lazy and case.request.type not in (ProcessType.ADD, ProcessType.DATA)
     missing = frozenset(wanted.aggregations) - kept if builds_missing else frozenset()
     lacking = f"aggregations missing: {some((f'[{wanted.aggregations[id_]}]' for id_ in sorted(missing)), 2)}"
+    if builds_missing and case.lacks_inputs:
+        lacking = lacking if missing else "the stored detail lacks what the model now computes from each fact"
+        missing |= {DETAIL}
     if impact:
         action, reason = Action.UPDATE, f"{impact.reason}; {appended.reason}" if appended else impact.reason
     elif appended:
@@ -149,7 +163,7 @@ def _keep_cells(case: Case) -> Task:
     new_rows, moved_rows = appended.tally.rows if appended else 0, impact.rows if impact else 0
     rows = moved_rows + (case.found.tally.rows if missing else new_rows)
     task = case.task(action, reason)
-    return replace(task, rows=rows, keep=wanted.data | kept, build=missing, appended=appended, moved=impact)
+    return replace(task, rows=rows, keep=(wanted.data | kept) - missing, build=missing, appended=appended, moved=impact)
 
 
 def _can_move(case: Case, impact: Impact) -> bool:

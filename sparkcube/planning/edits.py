@@ -1,7 +1,7 @@
 """What an edit of the model costs."""
 
 from sparkcube.model.fields import Field
-from sparkcube.model.layout import Layout, value_id
+from sparkcube.model.layout import Layout, evaluated_inputs, value_id
 from sparkcube.words import some
 
 
@@ -46,4 +46,7 @@ def stored_fields(old: Layout, new: Layout, name: str) -> set[Field]:
     calls = [call for call in group.calls.values() if call.states or (call.value and value_id(call.value) in values)]
     fields.update(f for call in calls for f in call.expr.fields)
     fields.update(f for role in group.roles.values() for expr in role.inputs for f in expr.fields)
+    for column, expr in evaluated_inputs(group, new.groups[name]).items():
+        if column in old.groups[name].inputs.values():
+            fields.update(expr.fields)
     return fields | set(group.placing) | set(new.partition_fields(name))

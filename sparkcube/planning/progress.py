@@ -25,6 +25,8 @@ def opening(
         # An aggregation that left the model goes whenever a neighbour's folder is rewritten.
         wanted = layout.groups[task.group].aggregations if task.group in layout.groups else {}
         built = replace(task.built, aggregations=tuple(id_ for id_ in task.built.aggregations if id_ in wanted))
+        if built.inputs != _inputs_mark(layout, task.group):
+            built = replace(built, inputs="")  # and so do its inputs
         if request.careful and task.scope == Scope.LEFT_OUT and task.action in (Action.FULL, Action.DROP):
             # Only a scan shows this, and the next run would trust the log again.
             built = replace(built, rebuild=task.reason)
@@ -47,7 +49,7 @@ def after(state: CubeState, batch: Iterable[Task]) -> CubeState:
         if task.action == Action.DROP:
             del groups[task.group].partitions[task.built.id]
         else:
-            groups[task.group].partitions[task.built.id] = _done(task)
+            groups[task.group].partitions[task.built.id] = _done(task, _inputs_mark(state.layout, task.group))
     return replace(state, groups={n: g for n, g in groups.items() if n in state.layout.groups or g.partitions})
 
 
@@ -61,13 +63,18 @@ def _waiting(built: Partition, task: Task) -> Partition:
     return replace(built, behind=built.behind or task.action in (Action.ADD, Action.DROP))
 
 
-def _done(task: Task) -> Partition:
+def _inputs_mark(layout: Layout, group: str) -> str:
+    return layout.groups[group].inputs_mark if group in layout.groups else ""
+
+
+def _done(task: Task, inputs: str) -> Partition:
     built = replace(
         task.built,
         read=task.read,
         errors=task.built.errors if ERRORS in task.keep else {},
         aggregations=tuple(sorted((task.keep | task.build) - {TALLY, ERRORS, DETAIL})),
         blocks=False,
+        inputs=inputs if DETAIL in task.build or (DETAIL in task.keep and task.built.inputs == inputs) else "",
     )
     if TALLY not in task.keep:
         return replace(built, tally=Tally(), inserted=None, updated=None, behind=False, rebuild="")

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
@@ -42,8 +42,20 @@ class Memory:
     inboxes: dict[Inbox, Location] | None = None
     checked_pushes: list[object] = field(default_factory=list)
     layout: tuple[Any, Layout] | None = None
-    sizes: dict[tuple[str | None, str, str], dict[str, int]] = field(default_factory=dict)
+    memos: dict[str | None, dict[Hashable, Any]] = field(default_factory=dict)
+    calendars: dict[str, tuple[object, list[str]]] = field(default_factory=dict)
+    """By role: what was looked at, and the faults that it has."""
     recorded_run: str = ""
+
+    @property
+    def published(self) -> CubeState | None:
+        """As it was last seen."""
+        return self.cubes[Kind.CUBE].state if Kind.CUBE in self.cubes else None
+
+    def of_version(self, token: str | None) -> dict[Hashable, Any]:
+        """What questions have found out about one commit of the cube. That of earlier ones is forgotten."""
+        self.memos = {token: self.memos.get(token, {})}
+        return self.memos[token]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -23,8 +23,9 @@ Key = tuple[str, str]
 
 
 class Recorder:
-    def __init__(self, context: Context, request: Request) -> None:
-        self.context, self._clock = context, time.monotonic()
+    def __init__(self, context: Context, request: Request, notes: Callable[[Context], list[str]]) -> None:
+        """`notes` looks over the cube that a run has left."""
+        self.context, self._clock, self._notes = context, time.monotonic(), notes
         self.run = Run(
             context.model.name, uuid.uuid4().hex[:16], datetime.now(UTC), type=request.type, whole=request.whole
         )
@@ -66,6 +67,8 @@ class Recorder:
 
     def close(self, error: BaseException | None = None) -> Run:
         """Add the run to the history, and return it."""
+        if error is None:
+            self._take_notes()
         self.run = run = self._so_far(Outcome.FAILED if error else Outcome.SUCCEEDED)
         if error:
             message = str(error) if isinstance(error, SparkCubeError) else f"stopped by {type(error).__name__}"
@@ -84,6 +87,14 @@ class Recorder:
         if run.generation is not None and in_a_commit:
             context.memory.recorded_run = run.id
         return run
+
+    def _take_notes(self) -> None:
+        try:
+            self.run = replace(self.run, notes=self._notes(self.context))
+        except SparkCubeError as failure:
+            log.warning("%s", failure)  # the cube is published, so this must not fail the run
+        for note in self.run.notes:
+            log.warning("%s: %s", self.run.cube, note)
 
     def _steps_of(self, keys: Container[Key]) -> list[Step]:
         return [step for step in self._steps if _key(step) in keys]

@@ -1,42 +1,52 @@
-"""From a question to the Spark SQL that answers it, and the routes that it takes."""
+"""From a query to the Spark SQL that answers it, and the routes that it takes."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
-from sparkcube.errors import PartialCubeWarning, QueryError
-from sparkcube.model.calculations import Formulas
-from sparkcube.model.fields import Field
-from sparkcube.model.layout import is_numeric
-from sparkcube.querying.cells import Cells
-from sparkcube.querying.members import all_members
-from sparkcube.querying.question import (
-    SUBTOTAL,
-    Question,
-    Resolver,
-    as_query_error,
-    column_name,
-    listed,
-    measure_column,
-    sort_key,
-)
-from sparkcube.querying.relations import Engine, Relation, Relations
+from sparkcube.model.calculations import names_behind
+from sparkcube.model.formula_parser import FormulaParser
+from sparkcube.model.formulas import Name
+from sparkcube.querying.cells import Cells, value_column
+from sparkcube.querying.cuts import Cut, Cutter, Grouping
+from sparkcube.querying.measures import Measures
+from sparkcube.querying.pivot import pivot, pivoted_columns
+from sparkcube.querying.query import SUBTOTAL, Key, Query, Value
+from sparkcube.querying.question import as_query_error
+from sparkcube.querying.relations import Source, Statement
 from sparkcube.querying.routing import gaps
+from sparkcube.querying.rows import Rows
+from sparkcube.querying.time.timeline import Timeline
 from sparkcube.results.explanation import Explanation, Route
-from sparkcube.sql.quoting import quote
-from sparkcube.store.state import CubeState
-from sparkcube.words import find, fold, suggest
+from sparkcube.sql.select import Join, Select, extend, matching, ordered, over, same, select, union_all
+
+_SUBTOTAL, _HAVING = "_subtotal", "_having"
+
+
+class Holds(StrEnum):
+    MEMBER = "member"
+    MEASURE = "measure"
+    SUBTOTAL = "subtotal"
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What a column of an answer holds."""
+
+    kind: Holds
+    format: str = ""
 
 
 @dataclass(frozen=True)
 class Answer:
-    sql: str
-    relations: dict[str, Relation]
-    routes: list[Route]
-    gaps: list[str]
+    statement: Statement
+    headings: Mapping[str, Heading]
+    routes: Sequence[Route]
+    gaps: Sequence[str]
     """What a partly processed cube leaves out of it."""
-    notes: list[str]
-    measures: list[str]
+    notes: Sequence[str] = ()
+    """Why a value is NULL throughout."""
+    measures: Sequence[str] = ()
     """The measures and calculations that it uses."""
 
     @property
@@ -45,134 +55,132 @@ class Answer:
         deciding = [route for route in self.routes if route.aggregation is None] or self.routes
         reason = "; ".join(dict.fromkeys(route.reason for route in deciding))
         aggregation = " + ".join(map(str, names)) if names and None not in names else None
-        return Explanation(aggregation, reason, self.routes, [*self.gaps, *self.notes], self.sql)
+        return Explanation(aggregation, reason, list(self.routes), [*self.gaps, *self.notes], self.statement.sql)
 
 
-def answer(state: CubeState, question: Question, engine: Engine, *, ordered: bool = True) -> Answer:
+def answer(source: Source, query: Query, *, in_order: bool = True) -> Answer:
     with as_query_error():
-        return _Builder(state, question, engine).build(ordered)
-
-
-def warn(missing: Sequence[str]) -> None:
-    for gap in missing:
-        warnings.warn(gap, PartialCubeWarning, stacklevel=4)
+        return _Builder(source, query).build(in_order)
 
 
 class _Builder:
-    def __init__(self, state: CubeState, question: Question, engine: Engine) -> None:
-        self.state, self.question, self.model = state, question, state.layout.model
-        self.resolver = Resolver(state.layout, question.parameters)
-        self.by = self.resolver.by(question.by)
-        self.cells = Cells(Relations(state), engine, self.resolver.where(question.where), question.using)
-        known = [*self.model.measures, *self.model.calculations]
-        self.measures = dict(measure_column(text, known) for text in listed(question.measures))
-        self.hidden: list[str] = []
-        """Measures that only the order uses."""
-        self.used: set[str] = set()
-        self.notes: dict[str, None] = {}
+    def __init__(self, source: Source, query: Query) -> None:
+        self.query, self.rows = query, Rows(source, query.using)
+        self.model, self.cutter = self.rows.layout.model, Cutter(self.rows)
+        parser = FormulaParser(self.model)
+        self.used = names_behind(parser, query.formulas)
+        groups = {group.name for name, group in self.model.measures.items() if name in self.used}
+        named = [field for key in (*query.by, *query.columns) for field in key.expr.fields]
+        self.measures = Measures(self.rows, Timeline(self.rows, groups, named))
+        self.cells = Cells(parser, self.cutter, self.measures)
+        self.cut = self.cutter.start(query.by, query.where)
+        self.shown = [value.formula for value in query.values]
 
-    def build(self, ordered: bool) -> Answer:
-        question, by = self.question, self.by
-        names = [*map(column_name, by), *self.measures, *([SUBTOTAL] if question.subtotals else [])]
-        self._check(names)
-        asked = [key for text in listed(question.order) for key in self._order(text)]
-        order = list(dict.fromkeys([*self._member_order(self._per()), *asked, *self._member_order(by)]))
-        depths = range(len(by), -1, -1) if question.subtotals else [len(by)]
-        rows = " UNION ALL ".join(map(self._level, depths))
-        rows = f"SELECT * FROM ({rows}) AS levels" + (" WHERE _having" if question.having else "")
-        if question.per:
-            within = ", ".join([*self.cells.keys(self._per()), "_subtotal"])
-            rank = f"row_number() OVER (PARTITION BY {within} ORDER BY {', '.join(order)}) AS _rank"
-            rows = f"SELECT * FROM (SELECT *, {rank} FROM ({rows}) AS u) AS ranked WHERE _rank <= {question.limit}"
-        values = [*(f.sql for f in by), *(f"_m{i}" for i in range(len(self.measures))), "_subtotal"]
-        columns = ", ".join(f"{value} AS {quote(name)}" for value, name in zip(values, names, strict=False))
-        sql = f"SELECT {columns} FROM ({rows}) AS answer"
-        if order and ordered:
-            sql += f" ORDER BY {', '.join(order)}"
-        if question.limit is not None and not question.per:
-            sql += f" LIMIT {question.limit}"
-        routes = list(dict.fromkeys(self.cells.routes))
-        return Answer(
-            sql,
-            self.cells.relations.within(sql),
-            routes,
-            gaps(self.state, sorted(self.cells.groups)),
-            list(self.notes),
-            sorted(self.used),
-        )
+    def build(self, in_order: bool) -> Answer:
+        query = self.query
+        depths = range(len(query.by), -1, -1) if query.subtotals else [len(query.by)]
+        cuts = [Cut(tuple(s for s in self.cut.steps if s not in self.cut.groupings[depth:])) for depth in depths]
+        levels, values = self._pivoted(cuts) if query.columns else self._plain(cuts)
+        rows = union_all([self._as_level(level, cut, list(values)) for level, cut in zip(levels, cuts, strict=True)])
+        if query.having:
+            rows = extend(rows, where=[_HAVING])
+        order, limit = self._order(), query.limit
+        if limit is not None and (query.per or query.subtotals):
+            rows, limit = self._first_rows(rows, order), None
+        columns = {each.key.name: each.columns[0].name for each in self.cut.groupings}
+        columns |= {value.name: column for column, value in values.items()}
+        headings = {key.name: Heading(Holds.MEMBER, self._format_of(key)) for key in query.by}
+        headings |= {value.name: Heading(Holds.MEASURE, self._format_of(value)) for value in values.values()}
+        if query.subtotals:
+            columns[SUBTOTAL], headings[SUBTOTAL] = _SUBTOTAL, Heading(Holds.SUBTOTAL)
+        rows = ordered(select(rows, columns), [f"s.{each}" for each in order] if in_order else [], limit)
+        routes = list(dict.fromkeys(self.measures.routes))
+        missing = gaps(self.rows.state, sorted({route.measure_group for route in routes}))
+        return Answer(self.rows.statement(rows), headings, routes, missing, list(self.cells.notes), sorted(self.used))
 
-    def _check(self, names: Sequence[str]) -> None:
-        question = self.question
-        if not names:
-            raise QueryError(
-                f"name at least one measure.{suggest('', [*self.model.measures, *self.model.calculations])}"
-            )
-        if twice := [name for i, name in enumerate(names) if fold(name) in map(fold, names[:i])]:
-            raise QueryError(f"two columns would be called {twice[0]}. Rename the measure: 'measure as other_name'.")
-        if question.limit is not None and not (isinstance(question.limit, int) and 0 <= question.limit < 2**31):
-            raise QueryError(f"`limit` is a number of rows, not {question.limit!r}.")
-        if question.per and (question.limit is None or not question.order):
-            raise QueryError("`per` keeps the first rows of each group, so it needs `order` and `limit`.")
-        if not self.measures and not question.empty:
-            raise QueryError("name at least one measure. To list members, use `members`.")
+    def _plain(self, cuts: Sequence[Cut]) -> tuple[list[Select], dict[str, Value]]:
+        hidden = self.query.formulas[len(self.shown) :]
+        levels = [self.cells.of(cut, self.shown, hidden, empty=self.query.empty) for cut in cuts]
+        return levels, {value_column(i): value for i, value in enumerate(self.query.values)}
 
-    def _per(self) -> tuple[Field, ...]:
-        per = self.resolver.by(self.question.per)
-        if outside := [field.name for field in per if field not in self.by]:
-            raise QueryError(f"`per` takes attributes that are in `by`, and {outside[0]} is not.")
-        return per
-
-    def _level(self, depth: int) -> str:
-        """The rows that keep the first `depth` attributes of `by`."""
-        by, cells, question = self.by[:depth], self.cells, self.question
-        formulas = Formulas(self.model, lambda term: cells.reached(term, by) and is_numeric(cells.type_of(term)))
-        asked = {
-            name: formulas.formula(self.resolver.filled(text)) if text else formulas.named(name)
-            for name, text in self.measures.items()
-        }
-        shown = list(formulas.terms.values())
-        columns = [*asked.values(), *map(formulas.named, self.hidden)]
-        values = [f"{sql.text} AS _m{i}" for i, sql in enumerate(columns)]
-        if question.having:
-            values.append(f"{formulas.formula(self.resolver.filled(question.having), asked).text} AS _having")
-        self.used |= formulas.used
-        for name in (term.measure for term in formulas.terms.values() if not cells.reached(term, by)):
-            self.notes[f"{name} is NULL where its measure group does not reach an attribute of the question"] = None
-        rows = cells.of_terms(
-            formulas.terms.values(), shown, by, all_members(cells, by) if question.empty and by else None
-        )
-        rows = formulas.over(rows)
-        present = {*cells.keys(by), *cells.orders(by)}
-        types = {each.sql: self.resolver.types[each.alias] for each in cells.names.stored_with(self.by)}
-        keys = [
-            c if c in present else f"CAST(NULL AS {types[c]}) AS {c}"
-            for c in (*cells.keys(self.by), *cells.orders(self.by))
+    def _pivoted(self, cuts: Sequence[Cut]) -> tuple[list[Select], dict[str, Value]]:
+        """`order` and `having` go by the whole row, as they would with no `columns`."""
+        query, levels = self.query, []
+        finer = [self.cutter.split(cut, query.columns) for cut in cuts]
+        cells = [
+            (self.cells.of(cut, self.shown, empty=query.empty), cut.groupings[-len(query.columns) :]) for cut in finer
         ]
-        return f"SELECT {', '.join([*keys, *values, f'{len(self.by) - depth} AS _subtotal'])} FROM ({rows}) AS terms"
+        columns = pivoted_columns(self.rows, query, cells)
+        for cut, (own, groupings) in zip(cuts, cells, strict=True):
+            level = pivot(own, cut, groupings, columns)
+            if self._compared:
+                whole = Join(self.cells.of(cut, query.formulas), "whole", matching(cut.keys, "whole"), "LEFT")
+                level = extend(level, same(self._compared, "whole"), joins=[whole])
+            levels.append(level)
+        return levels, {f"_p{i}": Value(each.name, each.value.formula) for i, each in enumerate(columns)}
 
-    def _order(self, text: str) -> list[str]:
-        name, descends = sort_key(text)
-        direction = "DESC NULLS LAST" if descends else "ASC NULLS LAST"
-        columns = {column_name(field): field for field in self.by}
-        found = find(name.strip("`"), self.measures)
-        if not found:
-            found = find(name, [*self.model.measures, *self.model.calculations])
-            if found and found not in self.hidden:
-                self.hidden.append(found)
-        if found:
-            return [f"_m{[*self.measures, *self.hidden].index(found)} {direction}"]
-        field = columns.get(find(name, columns) or "") or (self.resolver.names.field(name) if "." in name else None)
-        if field is None or field not in self.by:
-            raise QueryError(
-                f"cannot order by '{name}', which is not in the answer.{suggest(name, [*self.measures, *columns])}"
-            )
-        return self._member_order([field], direction)
+    @property
+    def _compared(self) -> list[str]:
+        """The columns that `order` and `having` read."""
+        query = self.query
+        formulas = [each.by for each in query.order if not isinstance(each.by, Key)] + list(
+            filter(None, [query.having])
+        )
+        return list(dict.fromkeys(value_column(query.formulas.index(formula)) for formula in formulas))
 
-    def _member_order(self, fields: Sequence[Field], direction: str = "ASC NULLS LAST") -> list[str]:
-        out = []
-        for field in fields:
-            if self.question.subtotals:
+    def _as_level(self, rows: Select, cut: Cut, values: Sequence[str]) -> Select:
+        """With the columns that every level has."""
+        columns = dict.fromkeys([*self.cut.keys, *self.cut.orders], "NULL") | same([*cut.keys, *cut.orders])
+        columns |= same([*values, *self._compared]) | {_SUBTOTAL: str(len(self.query.by) - len(cut.groupings))}
+        if self.query.having:
+            columns[_HAVING] = value_column(self.query.formulas.index(self.query.having))
+        return select(rows, columns)
+
+    def _first_rows(self, rows: Select, order: Sequence[str]) -> Select:
+        """A subtotal does not count, and stays if one of its rows does."""
+        per = Cut(tuple(self._grouping(key) for key in self.query.per)).keys
+        rank = f"row_number() {over([*per, _SUBTOTAL], order or [_SUBTOTAL])}"
+        rows, kept = extend(rows, {"_rank": rank}), f"{_SUBTOTAL} = 0 AND _rank <= {self.query.limit}"
+        if not self.query.subtotals:
+            return extend(rows, where=[kept])
+        depth, above = len(self.query.by), {}
+        for level in range(1, depth):
+            keys = Cut(tuple(self.cut.groupings[: depth - level])).keys
+            above[level] = f"max(CASE WHEN {kept} THEN 1 ELSE 0 END) {over(keys)}"
+        tests = [f"({kept})", *(f"({_SUBTOTAL} = {level} AND _above{level} = 1)" for level in above)]
+        rows = extend(rows, {f"_above{level}": sql for level, sql in above.items()})
+        return extend(rows, where=[" OR ".join([*tests, f"{_SUBTOTAL} = {max(depth, 1)}"])])
+
+    def _order(self) -> list[str]:
+        query, order = self.query, self._member_order(self.query.per)
+        for each in query.order:
+            direction = "DESC NULLS LAST" if each.descending else "ASC NULLS LAST"
+            if isinstance(each.by, Key):
+                order += self._member_order([each.by], direction)
+            else:
+                order.append(f"{value_column(query.formulas.index(each.by))} {direction}")
+        return list(dict.fromkeys([*order, *self._member_order(query.by)]))
+
+    def _member_order(self, keys: Sequence[Key], direction: str = "ASC NULLS LAST") -> list[str]:
+        order = []
+        for key in keys:
+            if self.query.subtotals:
                 # A subtotal follows the rows that it sums up.
-                out.append(f"_subtotal >= {len(self.by) - self.by.index(field)} ASC")
-            out += [f"{column} {direction}" for column in (*self.cells.orders([field]), *self.cells.keys([field]))]
-        return out
+                order.append(f"{_SUBTOTAL} >= {len(self.query.by) - self.query.by.index(key)} ASC")
+            grouping = self._grouping(key)
+            order += [f"{column.name} {direction}" for column in (*grouping.orders, *grouping.columns)]
+        return order
+
+    def _grouping(self, key: Key) -> Grouping:
+        return self.cut.groupings[self.query.by.index(key)]
+
+    def _format_of(self, column: Key | Value) -> str:
+        if isinstance(column, Key):
+            field = column.field
+            return self.rows.names.attribute(field).format if field and not field.level else ""
+        if not isinstance(column.formula, Name):
+            return ""
+        name = column.formula.name
+        if name in self.model.calculations:
+            return self.model.calculations[name].format
+        return self.model.measures[name].measures[name].format

@@ -1,211 +1,160 @@
-"""SQL for the values of terms at one grain: a row for each cell, with its keys and a column for each term."""
+"""SQL for formulas at one cut: a row for each cell, with its keys and a column for each formula."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from sparkcube.errors import QueryError
+from sparkcube.model.calculations import Formulas, names_behind
 from sparkcube.model.fields import Field
-from sparkcube.model.groups import Call, Measure
-from sparkcube.model.hidden import KNOWN, Purpose
-from sparkcube.model.layout import Aggregation, measure_key, value_id
-from sparkcube.model.merging import average, average_type, finish, merge
-from sparkcube.model.names import Names, reaches
-from sparkcube.model.terms import Term, Total, Window
-from sparkcube.querying.question import Condition, all_of
-from sparkcube.querying.relations import Engine, Relations
-from sparkcube.querying.routing import FACTS, Choice, choose
-from sparkcube.querying.time import Timeline, follows
-from sparkcube.results.explanation import Route
+from sparkcube.model.formula_parser import FormulaParser
+from sparkcube.model.formula_sql import Sql
+from sparkcube.model.formulas import Across, Formula
+from sparkcube.model.layout import is_numeric
+from sparkcube.model.names import reaches
+from sparkcube.model.terms import Term
+from sparkcube.querying.cuts import Cut, Cutter
+from sparkcube.querying.measures import Measures
+from sparkcube.querying.members import all_members, no_members
+from sparkcube.querying.parts import Part, aggregated, side_by_side
+from sparkcube.querying.query import Key
+from sparkcube.sql.select import Join, Select, matching, over, same, select
+
+MOST_NESTED = 10
+
+
+def value_column(position: int) -> str:
+    return f"_m{position}"
 
 
 @dataclass(frozen=True)
-class Part:
-    """A SELECT with the keys and orders of a grain, and some value columns."""
-
-    sql: str
-    types: Mapping[str, str]
+class _Compiled:
+    formulas: Formulas
+    values: Sequence[Sql]
+    shown: Sequence[Term]
+    """The terms that give rows."""
 
 
 @dataclass
 class Cells:
-    relations: Relations
-    engine: Engine
-    where: Sequence[Condition]
-    using: str | None = None
-    routes: list[Route] = field(default_factory=list)
-    groups: set[str] = field(default_factory=set)
-    """Those that answer."""
+    parser: FormulaParser
+    cutter: Cutter
+    measures: Measures
+    notes: dict[str, None] = field(default_factory=dict)
+    """Why a value is NULL."""
+    _inner: dict[tuple[Across, Cut], _Compiled] = field(default_factory=dict)
+    _depth: int = 0
 
-    def __post_init__(self) -> None:
-        self.layout = self.relations.state.layout
-        self.names = Names.of_cube(self.layout.model)
+    def of(self, cut: Cut, shown: Sequence[Formula], hidden: Sequence[Formula] = (), *, empty: bool = False) -> Select:
+        """Only the `shown` formulas make rows. With `empty`, so does every member."""
+        return self._rows(cut, self._compiled(cut, shown, hidden), empty)
 
-    def keys(self, by: Sequence[Field]) -> list[str]:
-        return [each.sql for each in self.names.keyed(by)]
+    def _compiled(self, cut: Cut, shown: Sequence[Formula], hidden: Sequence[Formula] = ()) -> _Compiled:
+        formulas = Formulas(self.parser, lambda term: self._may_be_zero(term, cut))
+        values = list(map(formulas.compile, shown))
+        terms = list(formulas.terms)
+        return _Compiled(formulas, [*values, *map(formulas.compile, hidden)], terms)
 
-    def orders(self, by: Sequence[Field]) -> list[str]:
-        return [each.sql for shown in by for each in self.names.companions(shown, Purpose.ORDER)]
-
-    def type_of(self, term: Term) -> str:
-        group = self.layout.model.measures[term.measure]
-        type_ = self.layout.groups[group.name].types[measure_key(term.measure)]
-        return average_type(type_) if group.measures[term.measure].over_time == "average" else type_
-
-    def reached(self, term: Term, by: Sequence[Field]) -> bool:
-        group = self.layout.model.measures[term.measure]
-        fields = [*self._without(by, term.totals), *(each for condition in self.where for each in condition.fields)]
-        return all(reaches(group, each) for each in (*fields, *(window.time[0] for window in term.windows[:1])))
-
-    def of_terms(
-        self, terms: Collection[Term], shown: Collection[Term], by: Sequence[Field], members: str | None
-    ) -> str:
-        """Only the `shown` terms make rows, and `members`: a SELECT of cells that get one even without facts."""
-        live = [term for term in terms if self.reached(term, by)]
-        self.groups |= {self.layout.model.measures[term.measure].name for term in live}
-        own = [term for term in live if term in shown and self._without(by, term.totals) == tuple(by)]
-        # A total adds no rows of its own.
-        rows = own or [Term(term.measure) for term in live if self.reached(Term(term.measure), by)]
-        parts = [*self._parts(rows, by), *([Part(members, {})] if members else [])]
-        sql = f"({self._united(parts, by).sql}) AS cells"
-        totals: dict[tuple[Field, ...], list[Term]] = defaultdict(list)
+    def _rows(self, cut: Cut, compiled: _Compiled, empty: bool) -> Select:
+        terms = compiled.formulas.terms
+        live = {term: self.cutter.within(cut, term.scopes) for term in terms if self._is_live(term, cut)}
+        own = {term: live[term] for term in compiled.shown if term in live and live[term].has_only_rows_of(cut)}
+        # A total adds no rows of its own, so with nothing else its measures do, and failing those the members.
+        parts = self._parts(own) or self._parts(dict.fromkeys(self._plain(compiled.shown, cut), cut))
+        if cut.groupings and (empty or (not parts and any(term in live for term in compiled.shown))):
+            parts.append(Part(all_members(self.cutter.rows, cut), ()))
+        rows = side_by_side(parts, cut.keys, cut.orders).rows if parts else no_members(self.cutter.rows, cut)
+        coarser: dict[tuple[tuple[str, ...], tuple[str, ...]], dict[Term, Cut]] = defaultdict(dict)
         for term in (term for term in live if term not in own):
-            totals[self._without(by, term.totals)].append(term)
-        for i, (coarser, some) in enumerate(totals.items()):
-            on = " AND ".join(f"cells.{key} <=> total{i}.{key}" for key in self.keys(coarser)) or "true"
-            sql += f" LEFT JOIN ({self._united(self._parts(some, coarser), coarser).sql}) AS total{i} ON {on}"
-        values = [t.id if t in live else f"CAST(NULL AS {self.type_of(t)}) AS {t.id}" for t in terms]
-        return f"SELECT {', '.join([*(f'cells.{c}' for c in (*self.keys(by), *self.orders(by))), *values])} FROM {sql}"
+            coarser[tuple(live[term].keys), tuple(live[term].orders)][term] = live[term]
+        columns = same([*cut.keys, *cut.orders, *(term.id for term in own)], "s")
+        columns |= {term.id: f"CAST(NULL AS {self._type_of(term)})" for term in terms if term not in live}
+        joins = []
+        for i, ((keys, orders), some) in enumerate(coarser.items()):
+            totals = side_by_side(self._parts(some), keys, orders)
+            joins.append(Join(totals.rows, f"total{i}", matching(keys, f"total{i}"), "LEFT"))
+            columns |= same(totals.values, f"total{i}")
+        values = {value_column(i): sql.text for i, sql in enumerate(compiled.values)}
+        return select(
+            compiled.formulas.over(select(rows, columns, joins=joins)), same([*cut.keys, *cut.orders]) | values
+        )
 
-    def _without(self, by: Sequence[Field], totals: Sequence[Total]) -> tuple[Field, ...]:
-        for total in totals:
-            over = [f for f in by if total.over is None or {f, f.base, Field(f.role, "")} & set(total.over)]
-            if total.one_level and total.over:
-                over = [level for level in total.over if level in over][-1:] or over[-1:]
-            by = [each for each in by if each not in over]
-        return tuple(by)
+    def _plain(self, terms: Iterable[Term], cut: Cut) -> list[Term]:
+        """The measures behind terms, where they reach the cut."""
+        names = [term.subject for term in terms if isinstance(term.subject, str)]
+        names += names_behind(self.parser, [term.subject for term in terms if isinstance(term.subject, Across)])
+        measures = (name for name in dict.fromkeys(names) if name in self.parser.model.measures)
+        return [Term(name) for name in measures if not self._why_null(name, cut)]
 
-    def _parts(self, terms: Collection[Term], by: Sequence[Field]) -> list[Part]:
-        alike: dict[tuple[str, tuple[Window, ...], Field | None], dict[Term, Measure]] = defaultdict(dict)
-        for term in terms:
-            group = self.layout.model.measures[term.measure]
-            measure = group.measures[term.measure]
-            alike[group.name, term.windows, measure.time][term] = measure
-        return [
-            self._balances(group, own, by, windows, time) if time else self._measures(group, own, by, windows)
-            for (group, windows, time), own in alike.items()
-        ]
+    def _parts(self, cuts: Mapping[Term, Cut]) -> list[Part]:
+        groups, parts = self.parser.model.measures, []
+        alike: dict[tuple[str, Cut, Field | None], dict[str, str]] = defaultdict(dict)
+        for term, cut in cuts.items():
+            if isinstance(term.subject, Across):
+                parts.append(self._across(term.id, term.subject, cut))
+            else:
+                group = groups[term.subject]
+                time = group.measures[term.subject].time
+                alike[group.name, cut if time else replace(cut, whole=None), time][term.id] = term.subject
+        return [*(self.measures.part(group, cut, names, time) for (group, cut, time), names in alike.items()), *parts]
 
-    def _measures(
-        self,
-        group: str,
-        terms: Mapping[Term, Measure],
-        by: Sequence[Field],
-        windows: Sequence[Window],
-        time: Field | None = None,
-    ) -> Part:
-        """`time` is one more key, `_time`: that of the source rows, whatever period they are shown under."""
-        where, needs, join = self.where, set(self.names.stored_with(by)), ""
-        seen = [f"s.{Field(role, KNOWN).sql} IS NOT NULL" for role, dimension in self.names.roles.items()
-                if not dimension.unknown_visible and any(each.role == role for each in by)]  # fmt: skip
-        shown: set[Field] = set()
-        if windows:
-            followed = windows[0].time
-            on_time = [c for c in where if any(follows(followed, each) for each in c.fields)]
-            by_time = [each for each in by if follows(followed, each)]
-            pairing = Timeline(self.relations, self.engine, group, self.groups).pairing(windows, by_time, on_time)
-            if unreached := [f.name for f in pairing.needs if not reaches(self.layout.model.groups[group], f)]:
-                raise QueryError(f"{group} does not reach {unreached[0]}, which this time function needs.")
-            where, shown = [c for c in where if c not in on_time], set(self.names.stored_with(by_time))
-            shown -= {each for each in shown if each.attribute == KNOWN}
-            needs = (needs - shown) | set(pairing.needs)
-            on = " AND ".join(f"p._p{i} <=> {sql.replace('`@', 's.`@', 1)}" for i, sql in enumerate(pairing.on))
-            join = f" JOIN ({pairing.pairs}) AS p ON {on}"
-        needs |= {each for condition in where for each in condition.fields} | ({time} if time else set())
-        side = {each.sql: f"{'p' if each in shown else 's'}.{each.sql}" for each in self.names.stored_with(by)}
-        keys = {key: side[key] for key in self.keys(by)} | ({"_time": f"s.{time.sql}"} if time else {})
-        heads = [f"{sql} AS {name}" for name, sql in keys.items()] + [f"min({side[o]}) AS {o}" for o in self.orders(by)]
-        parts = []
-        for choice, calls in self._routed(group, terms, needs).items():
-            fields = needs | {each for call in calls for each in call.expr.fields if choice.aggregation is None}
-            rows = f"SELECT * FROM ({self.relations.rows(group, choice, fields)}) AS r WHERE {all_of(where)}"
-            values = [f"{self._value(group, call, choice.aggregation, bool(join))} AS {call.id}" for call in calls]
-            sql = f"SELECT {', '.join([*heads, *values])} FROM ({rows}) AS s{join} WHERE {' AND '.join(seen) or 'true'}"
-            types = {call.id: self.layout.groups[group].types[call.id] for call in calls}
-            parts.append(Part(sql + (f" GROUP BY {', '.join(keys.values())}" if keys else ""), types))
-        columns = [*keys, *self.orders(by), *(f"{measure.formula} AS {term.id}" for term, measure in terms.items())]
-        united = self._united(parts, by, ["_time"] if time else [])
-        return Part(f"SELECT {', '.join(columns)} FROM ({united.sql}) AS calls", {t.id: self.type_of(t) for t in terms})
+    def _across(self, column: str, across: Across, cut: Cut) -> Part:
+        inner, value = self._inner_cut(across, cut), value_column(0)
+        rows = self._rows(inner, self._within(across, cut), empty=False)
+        if across.function != "rank":
+            function = across.function.removesuffix("_per")
+            return aggregated(rows, cut.keys, cut.orders, {column: f"{function}({value})"})
+        ranked = [each for each in cut.groupings if each.key.field == across.levels[-1]][-1]
+        rest = [each.name for grouping in cut.groupings if grouping != ranked for each in grouping.columns]
+        rank = f"CASE WHEN {value} IS NOT NULL THEN rank() {over(rest, [f'{value} DESC NULLS LAST'])} END"
+        return Part(select(rows, same([*cut.keys, *cut.orders]) | {column: rank}), [column])
 
-    def _balances(
-        self, group: str, terms: Mapping[Term, Measure], by: Sequence[Field], windows: Sequence[Window], time: Field
-    ) -> Part:
-        keys = self.keys(by)
-        over = f"OVER ({'PARTITION BY ' + ', '.join(keys) if keys else ''})"
-        daily = self._measures(group, terms, by, windows, time).sql
-        daily = f"SELECT *, min(_time) {over} AS _first, max(_time) {over} AS _last FROM ({daily}) AS daily"
-        values = []
-        for term, measure in terms.items():
-            # Facts with no date count only where a cell has no others.
-            counts = "_time IS NOT NULL OR _last IS NULL"
-            value = f"max(CASE WHEN _time <=> _{measure.over_time} THEN {term.id} END)"
-            if measure.over_time == "average":
-                total, dates = f"sum(CASE WHEN {counts} THEN {term.id} END)", f"count(CASE WHEN {counts} THEN 1 END)"
-                value = average(total, dates, self.type_of(term))
-            values.append(f"{value} AS {term.id}")
-        return Part(self._grouped(daily, keys, by, values), {term.id: self.type_of(term) for term in terms})
+    def _inner_cut(self, across: Across, cut: Cut) -> Cut:
+        return cut if across.function == "rank" else self.cutter.split(cut, map(Key.of, across.levels))
 
-    def _routed(self, group: str, terms: Mapping[Term, Measure], fields: Collection[Field]) -> dict[Choice, list[Call]]:
-        calls = {call.id: call for measure in terms.values() for call in measure.calls}
-        state, sizes = self.relations.state, self.engine.sizes
-        choices = {id_: choose(state, group, call, fields, sizes, self.using) for id_, call in calls.items()}
-        # Once the facts are read for one call, they give the others for nothing.
-        facts = next((choice for choice in choices.values() if choice.aggregation is None), None)
-        routed: dict[Choice, list[Call]] = defaultdict(list)
-        for id_, choice in choices.items():
-            routed[facts or choice].append(calls[id_])
-        for choice, own in routed.items():
-            measures = tuple(dict.fromkeys(t.measure for t, m in terms.items() if set(m.calls) & set(own)))
-            name = choice.aggregation.name if choice.aggregation else None
-            facts_at = "the stored detail" if self.layout.model.groups[group].keeps_detail else f"the {FACTS}"
-            self.routes.append(Route(group, measures, name, f"[{name}]" if name else facts_at, choice.reason))
-        return routed
+    def _within(self, across: Across, cut: Cut) -> _Compiled:
+        if (across, cut) not in self._inner:
+            if self._depth >= MOST_NESTED:
+                raise QueryError(f"rank and the _per functions nest at most {MOST_NESTED} deep.")
+            self._depth += 1
+            self._inner[across, cut] = self._compiled(self._inner_cut(across, cut), [across.formula])
+            self._depth -= 1
+        return self._inner[across, cut]
 
-    def _value(self, group: str, call: Call, aggregation: Aggregation | None, joined: bool) -> str:
-        stored = self.layout.groups[group]
-        if aggregation is None:
-            sketched = bool(call.states) and call.states[0].merge in ("hll", "kll")
-            sql = (
-                finish(call, {state.id: state.sql for state in call.states}, stored.types)
-                if sketched
-                else call.expr.sql
-            )
-            if joined:
-                for each in call.expr.fields:
-                    sql = sql.replace(each.sql, f"s.{each.sql}")
-            return sql
-        if call.value:
-            column = stored.columns[value_id(call.value)]
-            count, total = f"count(DISTINCT {column})", f"sum(DISTINCT {column})"
-            return {"count": count, "sum": total, "avg": average(total, count, stored.types[call.id])}[call.function]
-        merged = {state.id: merge(state, stored.columns, stored.types[state.id]) for state in call.states}
-        return finish(call, merged, stored.types)
+    def _is_live(self, term: Term, around: Cut) -> bool:
+        """If not, it is NULL in every cell, and the notes say why."""
+        cut, subject = self.cutter.within(around, term.scopes), term.subject
+        if isinstance(subject, str):
+            why = self._why_null(subject, cut)
+        elif subject.function == "rank" and subject.levels[-1] not in (each.key.field for each in cut.groupings):
+            why = f"a rank by {subject.levels[-1].name} is NULL in a row that is not of one of its members"
+        else:
+            terms, inner = self._within(subject, cut).formulas.terms, self._inner_cut(subject, cut)
+            return any([self._is_live(each, inner) for each in terms])  # noqa: C419 - each may add a note
+        if why:
+            self.notes[why] = None
+        return not why
 
-    def _united(self, parts: Sequence[Part], by: Sequence[Field], more_keys: Sequence[str] = ()) -> Part:
-        """Side by side by union and grouping, under which NULL members meet and nothing fans out."""
-        if len(parts) == 1:
-            return parts[0]
-        keys, types = [*self.keys(by), *more_keys], {name: t for part in parts for name, t in part.types.items()}
-        if not parts:
-            known = {key: t for stored in self.layout.groups.values() for key, t in stored.types.items()}
-            blanks = [f"CAST(NULL AS {known[each.alias]}) AS {each.sql}" for each in self.names.stored_with(by)]
-            return Part(f"SELECT {', '.join(blanks) or '1'} WHERE {'false' if by else 'true'}", {})
-        selects = []
-        for part in parts:
-            values = [name if name in part.types else f"CAST(NULL AS {t}) AS {name}" for name, t in types.items()]
-            selects.append(f"SELECT {', '.join([*keys, *self.orders(by), *values])} FROM ({part.sql}) AS part")
-        return Part(self._grouped(" UNION ALL ".join(selects), keys, by, [f"max({n}) AS {n}" for n in types]), types)
+    def _why_null(self, name: str, cut: Cut) -> str:
+        group = self.parser.model.measures[name]
+        times = [window.time.date or Field(window.time.role, "") for window in cut.windows]
+        for each in (*cut.fields, *times):
+            if not (reaches(group, each) if each.attribute else each.role in group.roles):
+                return f"{name} is NULL, as its measure group {group.name} does not reach {each.owner.name}"
+        if cut.windows and self.measures.timeline.dated(group.name, cut) is None:
+            return f"a time function of {name} is NULL where nothing in `by` or `where` bounds {times[0].name}"
+        return ""
 
-    def _grouped(self, rows: str, keys: Sequence[str], by: Sequence[Field], values: Sequence[str]) -> str:
-        columns = [*keys, *(f"min({order}) AS {order}" for order in self.orders(by)), *values]
-        return f"SELECT {', '.join(columns)} FROM ({rows}) AS g" + (f" GROUP BY {', '.join(keys)}" if keys else "")
+    def _may_be_zero(self, term: Term, around: Cut) -> bool:
+        if not self._is_live(term, around):
+            return False
+        if isinstance(term.subject, str):
+            return is_numeric(self._type_of(term))
+        if term.subject.function in ("rank", "avg_per", "count_per"):
+            return term.subject.function == "count_per"
+        return self._within(term.subject, self.cutter.within(around, term.scopes)).values[0].may_be_zero
+
+    def _type_of(self, term: Term) -> str:
+        if isinstance(term.subject, str):
+            return self.measures.type_of(term.subject)
+        return {"rank": "int", "count_per": "bigint"}.get(term.subject.function, "double")

@@ -2,51 +2,80 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date
 
+from sparkcube.errors import QueryError
 from sparkcube.model.fields import Field
+from sparkcube.model.filters import Filter
 from sparkcube.model.names import reaches
-from sparkcube.querying.cells import Cells
-from sparkcube.querying.periods import EPOCH, FINENESS, end_of
-from sparkcube.querying.question import all_of
-from sparkcube.querying.routing import choose
-from sparkcube.querying.time import Timeline
+from sparkcube.querying.cuts import Cut
+from sparkcube.querying.parts import aggregated
+from sparkcube.querying.query import Key
+from sparkcube.querying.rows import Rows
+from sparkcube.querying.time.dates import date_of
+from sparkcube.querying.time.days import MOST_YEARS, PlainDays, whole_years
+from sparkcube.querying.time.grains import Grains
+from sparkcube.querying.time.levels import OF_A_DATE
+from sparkcube.querying.time.trying import over_days
+from sparkcube.sql.select import Join, Select, distinct, extend, same, select
 
 
-def all_members(cells: Cells, by: Sequence[Field]) -> str:
-    """Every combination of the members that `where` selects: a dimension's own, and a fact attribute's values."""
+def all_members(rows: Rows, cut: Cut) -> Select:
+    """Every combination of the members that a cut selects: a dimension's own, and a fact attribute's values."""
     owners: dict[Field, list[Field]] = defaultdict(list)
-    for field in by:
+    for field in dict.fromkeys(field for grouping in cut.groupings for field in grouping.fields):
         owners[_owner(field)].append(field)
-    tables = [f"({_members(cells, owner, own)}) AS m{i}" for i, (owner, own) in enumerate(owners.items())]
-    across = [condition for condition in cells.where if condition.fields <= set(by)]
-    return f"SELECT * FROM {' CROSS JOIN '.join(tables)} WHERE {all_of(across)}"
+    first, *others = (_members(rows, owner, fields, cut.filters) for owner, fields in owners.items())
+    shown = [field for fields in owners.values() for field in fields]
+    joins = [Join(members, f"m{i}") for i, members in enumerate(others)]
+    across = [each.sql for each in cut.filters if set(each.fields) <= set(shown)]
+    combined = select(first, same(field.alias for field in shown), where=across, joins=joins)
+    return aggregated(_with_keys(combined, cut), cut.keys, cut.orders, {}).rows
+
+
+def no_members(rows: Rows, cut: Cut) -> Select:
+    """The columns of a cut; and a row only if it has none, as a total has."""
+    fields = [field for grouping in cut.groupings for field in grouping.fields]
+    nulls = {field.alias: f"CAST(NULL AS {rows.layout.types[field.alias]})" for field in fields}
+    return _with_keys(select(None, nulls, where=["false"] if fields else []), cut)
+
+
+def _with_keys(fields: Select, cut: Cut) -> Select:
+    return select(fields, {c.name: c.expr.sql for each in cut.groupings for c in (*each.columns, *each.orders)})
 
 
 def _owner(field: Field) -> Field:
-    return Field(field.role, "") if field.role else field.base
+    return Field(field.role, "") if field.role else field.owner.base
 
 
-def _members(cells: Cells, owner: Field, by: Sequence[Field]) -> str:
-    where = [c for c in cells.where if c.fields and all(_owner(field) == owner for field in c.fields)]
-    fields = {*cells.names.stored_with(by), *(field for condition in where for field in condition.fields)}
-    relations, selects = cells.relations, []
-    if owner.role:
-        selects.append(relations.members(owner.role, fields))
-    for name, group in cells.layout.model.groups.items():
-        if owner.role or not reaches(group, owner):
-            continue
-        finest = max((field.level or "day" for field in by), key=FINENESS.__getitem__)
-        timeline = Timeline(relations, cells.engine, name, [name])
-        if all(f.level for f in by) and (found := timeline.days(owner._replace(level=finest), (), sorted(fields))):
-            # Periods with no facts are members too, as far as the last that has some.
-            last: date = end_of(found[1], finest)
-            rows = f"SELECT * FROM ({found[0]}) AS days WHERE _n <= {(last - EPOCH).days}"
-        else:
-            rows = relations.rows(name, choose(relations.state, name, None, fields, cells.engine.sizes, None), fields)
-        selects.append(f"SELECT {', '.join(field.sql for field in sorted(fields))} FROM ({rows}) AS r")
-    keys = cells.keys(by)
-    columns = ", ".join([*keys, *(f"min({order}) AS {order}" for order in cells.orders(by))])
-    return (
-        f"SELECT {columns} FROM ({' UNION ALL '.join(selects)}) AS m WHERE {all_of(where)} GROUP BY {', '.join(keys)}"
-    )
+def _members(rows: Rows, owner: Field, shown: Sequence[Field], filters: Sequence[Filter]) -> Select:
+    where = [each for each in filters if each.fields and all(_owner(field) == owner for field in each.fields)]
+    fields = list(dict.fromkeys([*shown, *(field for each in where for field in each.fields)]))
+    members = _periods(rows, owner, shown, fields) if _are_periods(rows, fields, shown) else None
+    members = extend(members or rows.values(fields), where=[each.sql for each in where])
+    return distinct(members, [field.alias for field in shown])
+
+
+def _are_periods(rows: Rows, fields: Sequence[Field], shown: Sequence[Field]) -> bool:
+    """Whether a fact attribute is shown by its date or its levels."""
+    if any(field.role or field.hidden for field in fields):
+        return False
+    return all(field.level or rows.layout.types[field.alias] == "date" for field in shown)
+
+
+def _periods(rows: Rows, date: Field, shown: Sequence[Field], fields: Sequence[Field]) -> Select | None:
+    """Periods with no facts are members too, from the first year with facts to the last period that has some."""
+    groups = [name for name, group in rows.layout.model.groups.items() if reaches(group, date)]
+    finest = min((OF_A_DATE[field.level or "day"] for field in shown), key=lambda level: level.length)
+    grains = Grains.of_date(rows, date)
+    facts = grains.with_facts(groups, [finest.period(number) for number in range(600, 604)])
+    if facts is None:
+        return None
+    if date_of(facts[1]).year - date_of(facts[0]).year > MOST_YEARS:
+        if not any(field.level for field in shown):
+            return None  # a date that stands for "never" must not bar the plain list
+        raise QueryError(
+            f"{date.name} runs from {date_of(facts[0])} to {date_of(facts[1])}; the limit here is {MOST_YEARS} years."
+        )
+    days = PlainDays(rows, groups[0], date)
+    span = min(whole_years(*facts, 0)[0], facts[0]), finest.period(finest.number(facts[1]))[1]
+    return days.select({field.alias: over_days(Key.of(field).expr, days) for field in fields}, span)

@@ -1,19 +1,20 @@
-"""The tables that an answer's SQL reads, which each engine supplies in its own way."""
+"""The tables that an answer's SQL reads, and what `querying` needs of the engine that supplies them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from sparkcube.model.fields import Field
-from sparkcube.model.layout import Aggregation
-from sparkcube.model.names import at_level
-from sparkcube.querying.routing import Choice
-from sparkcube.sql.quoting import quote
+import pyarrow
+
+from sparkcube.model.fields import Expr, Field
+from sparkcube.model.filters import Filter
 from sparkcube.store.state import CubeState
 
 
 @dataclass(frozen=True)
 class StoredRows:
+    """The rows of an aggregation, in stored columns."""
+
     group: str
     layer: str
     aggregation: str
@@ -21,63 +22,53 @@ class StoredRows:
 
 @dataclass(frozen=True)
 class FactRows:
-    """The counted facts, with their own columns and these fields."""
+    """The counted facts, with each field under its alias and each input under its id."""
 
     group: str
     fields: frozenset[Field]
+    inputs: frozenset[Expr] = frozenset()
+    whole: bool = False
+    """With their own columns too."""
     reason: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
 class MemberRows:
+    """The members of a dimension, in stored columns."""
+
     dimension: str
 
 
-Relation = StoredRows | FactRows | MemberRows
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Whole numbers that were worked out for the question."""
+
+    table: pyarrow.Table
 
 
-class Engine(Protocol):
-    def sizes(self, group: str, layer: str) -> dict[str, int]: ...
-
-    def fetch(self, sql: str, relations: dict[str, Relation]) -> Sequence[Sequence[Any]]: ...
+Relation = StoredRows | FactRows | MemberRows | Numbers
 
 
-@dataclass
-class Relations:
-    """Names each relation as the SQL is written."""
+@dataclass(frozen=True)
+class Statement:
+    """Spark SQL over named relations."""
+
+    sql: str
+    relations: Mapping[str, Relation]
+
+
+class Source(Protocol):
+    """One version of a cube."""
 
     state: CubeState
-    used: dict[str, Relation] = field(default_factory=dict)
+    restriction: tuple[Filter, ...]
+    """What holds for every row that is read."""
+    memo: dict[Hashable, Any]
+    """What was found out for earlier questions. It lasts as long as the version."""
+    runs_ahead: bool
+    """Whether a statement may rest on what is fetched now. One that is kept for later versions may not."""
 
-    def name(self, relation: Relation) -> str:
-        known = next((name for name, other in self.used.items() if other == relation), f"_r{len(self.used)}_")
-        self.used[known] = relation
-        return known
+    def sizes(self, group: str, layer: str) -> Mapping[str, int]:
+        """The number of rows of each aggregation."""
 
-    def within(self, sql: str) -> dict[str, Relation]:
-        return {name: relation for name, relation in self.used.items() if name in sql}
-
-    def rows(self, group: str, choice: Choice, fields: Collection[Field]) -> str:
-        """A SELECT with each field under its alias, beside stored states or the fact's columns."""
-        aggregation = choice.aggregation
-        if aggregation is None:
-            return f"SELECT * FROM {self.name(FactRows(group, frozenset(fields), choice.reason))}"
-        stored = self.state.layout.groups[group]
-        values = [aggregation.value] if aggregation.value else self.state.layout.model.groups[group].states
-        columns = [f"{self._derived(group, aggregation, f)} AS {f.sql}" for f in sorted(fields)]
-        relation = self.name(StoredRows(group, aggregation.layer, aggregation.id))
-        return f"SELECT {', '.join([*columns, *(stored.columns[id_] for id_ in values)])} FROM {relation}"
-
-    def members(self, role: str, fields: Collection[Field]) -> str:
-        """A SELECT of every member of a role, with each field under its alias."""
-        dimension = self.state.layout.model.roles[role]
-        stored = self.state.layout.dimensions[dimension.name].columns
-        columns = [f"{at_level(stored[f.attribute], f.level)} AS {quote(f.alias)}" for f in sorted(fields)]
-        return f"SELECT {', '.join(columns)} FROM {self.name(MemberRows(dimension.name))}"
-
-    def _derived(self, group: str, aggregation: Aggregation, wanted: Field) -> str:
-        stored = self.state.layout.groups[group]
-        if wanted in aggregation.fields:
-            return stored.columns[wanted.alias]
-        held = next(each for each in aggregation.fields if stored.holds(each, wanted))
-        return at_level(stored.columns[held.alias], wanted.level)
+    def fetch(self, statement: Statement) -> pyarrow.Table: ...

@@ -1,20 +1,17 @@
-"""Which stored aggregation answers: the smallest that holds every attribute asked for."""
+"""Which stored aggregation answers: the smallest that holds, or determines, every attribute asked for."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sparkcube.errors import QueryError
 from sparkcube.model.fields import Field
 from sparkcube.model.groups import Call
-from sparkcube.model.hidden import visible_name
 from sparkcube.model.layout import Aggregation, value_id
+from sparkcube.store.names import CELLS
 from sparkcube.store.state import CubeState
 from sparkcube.words import counted, find, some
 
 FACTS = "facts"
-
-Sizes = Callable[[str, str], Mapping[str, int]]
-"""The number of rows of each aggregation, given a measure group and a layer."""
 
 
 @dataclass(frozen=True)
@@ -23,46 +20,103 @@ class Choice:
     reason: str
 
 
-def choose(
-    state: CubeState, group: str, call: Call | None, fields: Collection[Field], sizes: Sizes, using: str | None
-) -> Choice:
-    """Where to get a call, by these fields. With no call, any rows that have the fields will do."""
-    stored = state.layout.groups[group]
-    if using == FACTS:
-        return Choice(None, "the facts were asked for")
-    if call and not call.states and not call.value:
-        return Choice(None, f"{call.function} does not roll up")
-    value = value_id(call.value) if call and call.value else ""
-    kind = [each for each in stored.aggregations.values() if each.value == value or call is None]
+@dataclass(frozen=True)
+class Router:
+    """A `call` of None is content with any rows that have the fields."""
 
-    def lacks(aggregation: Aggregation) -> list[Field]:
-        return [field for field in fields if not any(stored.holds(held, field) for held in aggregation.fields)]
+    state: CubeState
+    sizes: Callable[[str, str], Mapping[str, int]]
+    """The number of rows of each aggregation, given a measure group and a layer."""
+    determines: Callable[[Collection[Field], Collection[Field]], bool]
+    """Whether some fields of a role settle others."""
+    using: str | None = None
+    always: frozenset[Field] = frozenset()
+    """Fields that every read needs."""
 
-    holding = [each for each in kind if not lacks(each)]
-    ready = [each for each in holding if each.id in state.complete(group)]
-    if using and call and not value:
-        if not (name := find(using, (each.name for each in ready))):
-            raise QueryError(
-                f"[{using}] cannot answer this. Those that can: {some([*(f'[{a.name}]' for a in ready), FACTS], 9)}."
-            )
-        return Choice(next(each for each in ready if each.name == name), "it was asked for")
-    if ready:
-        ready = [each for each in ready if each.layer == "cells"] or ready
-        if len(ready) == 1 or ready[0].value:
-            return Choice(
-                ready[0], f"the only {'layer of distinct values' if value else 'aggregation'} with all that is asked"
-            )
-        rows = sizes(group, "cells")
-        best = min(ready, key=lambda each: (rows.get(each.id, 0), len(each.fields)))
-        return Choice(
-            best, f"the smallest of {len(ready)} that can answer, with {counted(rows.get(best.id, 0), 'cell')}"
+    def any(self, group: str, fields: Collection[Field]) -> Choice:
+        return self.choose(group, None, fields)
+
+    def choose(self, group: str, call: Call | None, fields: Collection[Field]) -> Choice:
+        fields = {*fields, *self.always}
+        if self.using == FACTS and call:
+            return Choice(None, "the facts were asked for")
+        if call and not call.states and not call.value:
+            return Choice(None, f"{call.function} does not roll up")
+        if self.using and call and not call.value:
+            return self._named(group, self._ready(group, call), fields)
+        ready = self._ready(group, call)
+        if holding := [each for each in ready if not self._lacks(group, each, fields)]:
+            return self._smallest(group, holding)
+        for each in self._by_size(group, [each for each in ready if self._may_determine(group, each, fields)]):
+            if self._determines(group, each, fields):
+                found = some(sorted({field.owner.name for field in self._lacks(group, each, fields)}), 9)
+                return Choice(each, f"no aggregation has {found}, and this is the smallest whose members determine it")
+        return Choice(None, self._why_none(group, call, fields))
+
+    def holds(self, group: str, call: Call | None, fields: Collection[Field]) -> bool:
+        """Whether an aggregation has the fields as they stand; the one that was asked for, if one was."""
+        ready = self._ready(group, call)
+        if self.using and call and not call.value:
+            ready = [each for each in ready if find(self.using, [each.name])]
+        return any(not self._lacks(group, each, {*fields, *self.always}) for each in ready)
+
+    def determined(self, group: str, call: Call | None, fields: Collection[Field]) -> bool:
+        """Whether an aggregation has them or determines them."""
+        return any(self._determines(group, each, {*fields, *self.always}) for each in self._ready(group, call))
+
+    def _of_kind(self, group: str, call: Call | None) -> list[Aggregation]:
+        if call and not call.states and not call.value:
+            return []
+        value = value_id(call.value) if call and call.value else ""
+        aggregations = self.state.layout.groups[group].aggregations.values()
+        return [each for each in aggregations if each.value == value or call is None]
+
+    def _ready(self, group: str, call: Call | None) -> list[Aggregation]:
+        complete = set(self.state.complete(group))
+        return [each for each in self._of_kind(group, call) if each.id in complete]
+
+    def _lacks(self, group: str, aggregation: Aggregation, fields: Collection[Field]) -> list[Field]:
+        stored = self.state.layout.groups[group]
+        return [field for field in fields if stored.holder(aggregation, field) is None]
+
+    def _may_determine(self, group: str, aggregation: Aggregation, fields: Collection[Field]) -> bool:
+        roles = {field.role for field in aggregation.fields if field.role}
+        return all(field.role in roles for field in self._lacks(group, aggregation, fields))
+
+    def _determines(self, group: str, aggregation: Aggregation, fields: Collection[Field]) -> bool:
+        lacking = self._lacks(group, aggregation, fields)
+        return self._may_determine(group, aggregation, fields) and all(
+            self.determines([f for f in aggregation.fields if f.role == role], [f for f in lacking if f.role == role])
+            for role in sorted({field.role for field in lacking})
         )
-    if holding:
-        return Choice(None, f"[{holding[0].name}] is not built for every partition")
-    nowhere = [field for field in fields if all(field in lacks(each) for each in kind)]
-    missing = sorted({field._replace(attribute=visible_name(field.attribute)).name for field in nowhere})
-    together = some(sorted(field.name for field in fields if not field.hidden), 9)
-    return Choice(None, f"no aggregation has {some(missing, 9) if missing else f'all of {together}'}")
+
+    def _named(self, group: str, ready: Sequence[Aggregation], fields: Collection[Field]) -> Choice:
+        for each in ready:
+            if find(self.using or "", [each.name]) and self._determines(group, each, fields):
+                return Choice(each, "it was asked for")
+        able = [f"[{each.name}]" for each in ready if not self._lacks(group, each, fields)]
+        raise QueryError(f"[{self.using}] cannot answer this. Those that can: {some([*able, FACTS], 9)}.")
+
+    def _by_size(self, group: str, aggregations: Sequence[Aggregation]) -> list[Aggregation]:
+        rows = self.sizes(group, CELLS) if aggregations[1:] else {}
+        return sorted(aggregations, key=lambda each: (each.layer != CELLS, rows.get(each.id, 0), len(each.fields)))
+
+    def _smallest(self, group: str, holding: Sequence[Aggregation]) -> Choice:
+        holding = [each for each in holding if each.layer == CELLS] or holding[:1]
+        if len(holding) == 1:
+            kind = "layer of distinct values" if holding[0].value else "aggregation"
+            return Choice(holding[0], f"the only {kind} with all that is asked")
+        best = self._by_size(group, holding)[0]
+        cells = counted(self.sizes(group, CELLS).get(best.id, 0), "cell")
+        return Choice(best, f"the smallest of {len(holding)} that can answer, with {cells}")
+
+    def _why_none(self, group: str, call: Call | None, fields: Collection[Field]) -> str:
+        lacks = {each: self._lacks(group, each, fields) for each in self._of_kind(group, call)}
+        if unbuilt := [each for each, lacking in lacks.items() if not lacking]:
+            return f"[{unbuilt[0].name}] is not built for every partition"
+        nowhere = sorted({f.owner.name for f in fields if all(f in lacking for lacking in lacks.values())})
+        together = some(sorted({field.owner.name for field in fields if not field.owner.hidden}), 9)
+        return f"no aggregation has {some(nowhere, 9) if nowhere else f'all of {together}'}"
 
 
 def gaps(state: CubeState, groups: Iterable[str]) -> list[str]:

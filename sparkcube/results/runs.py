@@ -143,6 +143,8 @@ class Run(Shown):
     dimensions: list[DimensionStep] = field(default_factory=list)
     versions: dict[str, int | None] = field(default_factory=dict)
     key_errors: list[KeyErrorCount] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What is amiss in the cube that it left, such as a calendar whose periods overlap."""
     timings: dict[str, float] = field(default_factory=dict)
     """Seconds by stage. The partitions of a batch are computed by one job, and so timed together."""
     generation: int | None = None

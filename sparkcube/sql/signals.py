@@ -2,10 +2,13 @@
 
 from enum import Enum
 
+from sparkcube.sql.quoting import literal
+
 
 class Signal(Enum):
     COUNTS_DIFFER = "the source changed while it was being read"
     TOO_LARGE = "a value is too large for whole-number arithmetic"
+    OVERFLOW = "a measure is too large for its type"
 
     @property
     def code(self) -> str:
@@ -13,4 +16,7 @@ class Signal(Enum):
 
     @property
     def sql(self) -> str:
-        return f"raise_error('[{self.code}] {self.value}')"
+        return self.saying(self.value)
+
+    def saying(self, message: str) -> str:
+        return f"raise_error({literal(f'[{self.code}] {message}')})"

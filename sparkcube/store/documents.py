@@ -72,6 +72,7 @@ def read_cube(layer: StateLayer, where: object) -> CubeState:
             behind=p["behind"],
             rebuild=p["rebuild"],
             blocks=p["blocks"],
+            inputs=p.get("inputs", ""),
         )
 
     groups = {
@@ -98,7 +99,7 @@ def write_cube(state: CubeState) -> str:
     aggregations: dict[tuple[str, ...], int] = {}
 
     def partition(p: Partition) -> schema.Partition:
-        return {
+        stored: schema.Partition = {
             "id": p.id,
             "parts": _position(parts, p.key.parts),
             "values": list(p.key.values),
@@ -113,6 +114,9 @@ def write_cube(state: CubeState) -> str:
             "rebuild": p.rebuild,
             "blocks": p.blocks,
         }
+        if p.inputs:
+            stored["inputs"] = p.inputs
+        return stored
 
     groups: dict[str, schema.Group] = {
         name: {
@@ -122,9 +126,10 @@ def write_cube(state: CubeState) -> str:
         for name, group in state.groups.items()
     }
     model, staged = state.layout.model, state.staged
+    layout, features = _stored_layout(state.layout)
     stored: schema.Cube = {
-        **_protocol(),
-        "layout": _LAYOUT.dump_python(state.layout, mode="json"),
+        **_protocol(features),
+        "layout": layout,
         "dimensions": {
             n: {"table": g.table, "number": g.number, "token": g.token} for n, g in state.dimensions.items()
         },
@@ -195,8 +200,20 @@ def _add_counts(groups: Mapping[str, GroupState], rows: Iterable[Row]) -> None:
             partitions[old.id] = replace(old, errors={each: n for each, n in errors.items() if n})
 
 
-def _protocol() -> schema.Protocol:
-    return {"format_version": schema.FORMAT_VERSION, "reader_features": [], "writer_features": []}
+def _stored_layout(layout: Layout) -> tuple[Any, set[str]]:
+    """With the writer features that it uses. The key of one that it does not use is left out."""
+    stored, features = _LAYOUT.dump_python(layout, mode="json"), set()
+    for group in stored["groups"].values():
+        for feature in ("inputs", "padded"):
+            if group[feature]:
+                features.add(feature)
+            else:
+                del group[feature]
+    return stored, features
+
+
+def _protocol(writer_features: Iterable[str] = ()) -> schema.Protocol:
+    return {"format_version": schema.FORMAT_VERSION, "reader_features": [], "writer_features": sorted(writer_features)}
 
 
 def _text(check: TypeAdapter[Any], stored: object) -> str:

@@ -1,5 +1,7 @@
 """The resolved model in a cube's state document, key by key. A change here is a change of format."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 Field = tuple[str, str, str]
@@ -151,6 +153,9 @@ class GroupLayout(TypedDict):
     source_types: dict[str, str]
     aggregations: dict[str, Aggregation]
     definition: dict[str, str]
+    # Each comes with the feature of its name.
+    inputs: NotRequired[dict[str, str]]
+    padded: NotRequired[list[str]]
 
 
 class Layout(TypedDict):

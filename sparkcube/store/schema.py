@@ -3,7 +3,7 @@
 These types are apart from the working classes, so that those can change freely. documents.py converts between them.
 """
 
-from typing import Any
+from typing import Any, NotRequired
 
 from pydantic import ConfigDict, with_config
 from typing_extensions import TypedDict
@@ -15,7 +15,7 @@ FORMAT_VERSION = 2
 # As in Delta's protocol, a later addition is a named feature, listed only in the documents that use it. A program
 # that lacks a reader feature refuses the document; one that lacks a writer feature may read it, and not replace it.
 READER_FEATURES: frozenset[str] = frozenset()
-WRITER_FEATURES: frozenset[str] = frozenset()
+WRITER_FEATURES = frozenset({"inputs", "padded"})
 
 
 class Protocol(TypedDict):
@@ -61,6 +61,7 @@ class Partition(TypedDict):
     behind: bool
     rebuild: str
     blocks: bool
+    inputs: NotRequired[str]
 
 
 class Shared(TypedDict):

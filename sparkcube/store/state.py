@@ -57,6 +57,8 @@ class Partition:
     """Why it must be rebuilt whatever its source says."""
     blocks: bool = False
     """Its cells are of an older model or older members, so this state must not be published."""
+    inputs: str = ""
+    """The `inputs_mark` of the evaluated inputs that its detail has."""
 
     @property
     def label(self) -> str:
@@ -126,6 +128,11 @@ class CubeState:
         for built in {p.aggregations for p in self.groups[group].partitions.values() if p.read}:
             ids = [id_ for id_ in ids if id_ in built]
         return ids
+
+    def has_inputs(self, group: str) -> bool:
+        """Whether all the stored detail has the inputs that the model evaluates."""
+        mark = self.layout.groups[group].inputs_mark
+        return all(p.inputs == mark for p in self.groups[group].partitions.values() if p.read)
 
     def meaning(self, name: str) -> str:
         """Of a measure or a calculation. It changes whenever SQL written for the old one would be wrong."""

@@ -8,8 +8,11 @@ import pytest
 
 from sparkcube import ModelError
 from sparkcube.model.calculations import Formulas
+from sparkcube.model.formula_parser import FormulaParser
+from sparkcube.model.formulas import Name
 from sparkcube.modelfile.document import MAX_FAULTS
 from sparkcube.modelfile.load import load
+from sparkcube.sql.select import select, text
 from sparkcube.words import closest
 
 
@@ -77,8 +80,8 @@ def test_four_times_the_model_is_four_times_the_work(kind):
 @pytest.mark.parametrize("link", ["{} - m2", "{} * 1.1 - m2", "m2 - {} / 2 + 1", "{} - m2 / m0"])
 def test_the_sql_of_a_chain_grows_with_its_length(link):
     found = load(model(chain(link, 200)))
-    formulas = Formulas(found.model)
-    sql = formulas.named("c200").text + formulas.over("SELECT 1")
+    formulas = Formulas(FormulaParser(found.model), lambda term: True)
+    sql = formulas.compile(Name("c200")).text + text(formulas.over(select(None, {})))
 
     assert found.document.problems == []
     assert len(sql) < 200 * 100
@@ -110,7 +113,9 @@ def test_a_faulty_calculation_is_reported_once_and_not_at_its_users(calculations
 def test_what_divides_by_a_value_is_never_taken_as_zero(operand, zeroed):
     found = load(model(measures=measures(3) | {"mean": "sum(x) / sum(y)"}))
 
-    assert ("coalesce" in Formulas(found.model).formula(f"{operand} - 1").text) == zeroed
+    parser = FormulaParser(found.model)
+
+    assert ("coalesce" in Formulas(parser, lambda term: True).compile(parser.parse(f"{operand} - 1")).text) == zeroed
 
 
 def test_too_many_aggregations_are_refused_before_they_are_all_made(monkeypatch):

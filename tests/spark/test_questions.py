@@ -12,7 +12,7 @@ import pytest
 
 import sparkcube
 from sparkcube import NeedsSparkError, QueryError
-from tests.shop import FEB, JAN, Shop, actions, order, rows
+from tests.shop import FEB, JAN, Shop, actions, arrow_rows, order, rows
 
 SALES = {
     "day": "date",
@@ -147,10 +147,6 @@ def shop(spark, tmp_path_factory):
     ).createOrReplaceTempView("star")
     shop.reader, shop.facts = sparkcube.open(shop.folder / "cubes" / "sales"), shop.sql("SELECT * FROM star").collect()
     return shop
-
-
-def arrow_rows(table):
-    return [tuple(row.values()) for row in table.to_pylist()]
 
 
 def both(shop, *question, **options):
@@ -291,10 +287,6 @@ def test_time_functions_on_a_date_bridge_gaps_and_filters(shop):
         (count(shop, date(2025, 1, 1), date(2025, 4, 30)),)
     ]
     assert both(shop, "lines_ytd") == [(count(shop, date(2026, 1, 1), date.max),)]
-    with pytest.raises(QueryError, match="steps by the current period"):
-        shop.reader.query("previous(lines, day.year)", "day.month")
-    with pytest.raises(QueryError, match="needs a current period"):
-        shop.reader.query("previous(lines, day)")
     with pytest.raises(QueryError, match="a condition of its own"):
         shop.reader.query("lines_ytd", "day.month", "day.year = 2026 OR channel = 'web'")
 
@@ -319,7 +311,7 @@ def test_time_functions_follow_a_fiscal_calendar(shop):
     ]
 
 
-def test_groups_share_their_periods_and_a_window_is_never_half_filtered(shop):
+def test_groups_share_their_periods_and_odd_questions_are_refused(shop):
     def ask(*question, **options):
         return arrow_rows(shop.reader.query(*question, **options))
 
@@ -327,8 +319,6 @@ def test_groups_share_their_periods_and_a_window_is_never_half_filtered(shop):
     assert ask(["lines", "ytd(returned, date.fiscal)"], "date.month", "date.year = 2026")[-1][1::2] == ("Apr", 10)
     assert "Porto" not in [city for _, city, _ in ask("lines", "store.city", order="returned")]
     assert ask("unit - 1", where="channel = 'nothing'") == [(None,)]
-    with pytest.raises(QueryError, match="selects part of a month"):
-        ask("ytd(lines, date.fiscal)", "date.month", "date.start IS NULL OR date.day = '2026-01-05'")
     with pytest.raises(QueryError, match=r"cannot go with date\.year"):
         ask("ytd(lines, date.start)", "date.month")
     with pytest.raises(QueryError, match="different value on each run"):

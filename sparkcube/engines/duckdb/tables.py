@@ -21,7 +21,7 @@ from sparkcube.store.names import STATE, STATE_COLUMNS
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class Version:
     """One version of a cube's or a dimension's table."""
 
     mark: tuple[object, ...]
@@ -36,7 +36,7 @@ class Snapshot:
         return rows
 
 
-def latest(path: str, options: Mapping[str, str] | None, known: Snapshot | None = None) -> Snapshot:
+def latest(path: str, options: Mapping[str, str] | None, known: Version | None = None) -> Version:
     """`known` is returned if the table has not moved since."""
     try:
         # Opened anew, as an open table would not notice being deleted and made again.
@@ -58,7 +58,7 @@ def latest(path: str, options: Mapping[str, str] | None, known: Snapshot | None 
     state = StateLayer.of(rows)
     if not state.document:
         raise StoreError(f"the cube at {path} has no state. Process it.")
-    return Snapshot(mark, files, state)
+    return Version(mark, files, state)
 
 
 @contextmanager

@@ -3,28 +3,24 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
+import pyarrow
 from pyspark.sql import DataFrame
 
-from sparkcube.compute.frames import named
+from sparkcube.compute.frames import with_columns
 from sparkcube.compute.star import Members, Star
 from sparkcube.compute.tally import tallies
+from sparkcube.engines.engine import BadValueError, Engine
 from sparkcube.errors import QueryError, SourceError, StoreError
 from sparkcube.lake.cube_table import Draft, Stored
-from sparkcube.lake.sources import identified
+from sparkcube.lake.failures import SPARK_ERRORS, cause, is_bad_value
+from sparkcube.lake.sources import identified, secrets
 from sparkcube.model.fields import Field
-from sparkcube.model.names import reaches
-from sparkcube.planning.request import spelt
+from sparkcube.model.inputs import input_id
 from sparkcube.processing.context import Context
 from sparkcube.processing.facts import Facts, by_reading
-from sparkcube.querying.answer import answer, warn
-from sparkcube.querying.question import Question, Resolver, all_of, as_query_error, column_name
-from sparkcube.querying.relations import FactRows, Relation, StoredRows
-from sparkcube.querying.routing import gaps
-from sparkcube.results.explanation import Explanation
-from sparkcube.sql.quoting import quote
-from sparkcube.sql.working import PARTITION
+from sparkcube.querying.relations import FactRows, MemberRows, Numbers, Relation, Statement, StoredRows
+from sparkcube.querying.resolve import Asked
 from sparkcube.store.names import CELLS
 from sparkcube.store.state import Partition, Tally
 from sparkcube.words import some
@@ -33,51 +29,43 @@ from sparkcube.words import some
 ONE_TASK_CELLS = 500_000
 
 
-class Answers:
+class Answers(Engine):
     def __init__(self, context: Context) -> None:
-        self.stored: Stored = context.stored()
-        self.state = self.stored.built
+        stored = context.stored()
+        super().__init__(stored.built, context.memory.of_version(stored.head.token), context.model)
         # The stored model answers until the next is published, in its own time zone too.
         self.context = context.in_zone(self.state.layout.model.time_zone)
-        self.stored = self.stored.in_session(self.context.spark)
+        self.stored: Stored = stored.in_session(self.context.spark)
 
-    def query(self, question: Question) -> DataFrame:
-        with self.context.explained(QueryError, "Spark cannot answer this"):
-            found = answer(self.state, question, self)
-            warn(found.gaps)
-            return self._run(found.sql, found.relations)
+    def frame(self, asked: Asked) -> DataFrame:
+        """As `answer`, for Spark to compute when it is collected."""
+        found = self.plan(asked)
+        self.warn(found)
+        return self._frame(found.statement)
 
-    def explain(self, question: Question) -> Explanation:
-        with self.context.explained(QueryError, "Spark cannot answer this"):
-            return answer(self.state, question, self).explanation
+    def fetch(self, statement: Statement) -> pyarrow.Table:
+        frame = self._frame(statement)
+        with self.context.explained(SourceError, "cannot compute the answer"):
+            try:
+                return frame.toArrow()
+            except SPARK_ERRORS as error:
+                if is_bad_value(error):
+                    raise BadValueError(cause(error, secrets(self.context.model.sources))) from None
+                raise
 
-    def drill_through(self, group: str | None, where: str | None, parameters: Any, columns: Sequence[str]) -> DataFrame:
-        model = self.state.layout.model
-        if group is None and len(model.groups) > 1:
-            raise QueryError(f"say which measure group's facts to show: {some(model.groups, 9)}.")
-        name = spelt(group, model.groups, "measure group") if group else next(iter(model.groups))
-        with as_query_error():
-            resolver = Resolver(self.state.layout, parameters)
-            conditions, shown = resolver.where(where), resolver.by(columns)
-        fields = {*shown, *(field for condition in conditions for field in condition.fields)}
-        if unreached := [field.name for field in fields if not reaches(model.groups[name], field)]:
-            raise QueryError(f"{name} does not reach {some(unreached)}.")
-        warn(gaps(self.state, [name]))
-        with self.context.explained(QueryError, "Spark cannot answer this"):
-            rows = self.counted_facts(name, fields, whole_rows=True).where(all_of(conditions))
-            own = {c: quote(c) for c in rows.columns if not c.startswith("@") and c != PARTITION}
-            return rows.selectExpr(*named(own | {column_name(field): field.sql for field in shown}))
+    def fact_columns(self, group: str) -> Sequence[str]:
+        own = self.state.layout.model.groups[group]
+        if own.keeps_detail:
+            return own.columns
+        with self.context.explained(SourceError, f"cannot read the facts of {group}"):
+            return self.facts(group).pinned().frame.columns
 
     def sizes(self, group: str, layer: str) -> dict[str, int]:
-        memory, key = self.context.memory, (self.stored.head.token, group, layer)
-        if key not in memory.sizes:
-            counts = self.stored.layer(layer, group).groupBy("_aggregation").count().collect()
-            of_this_commit = {other: sizes for other, sizes in memory.sizes.items() if other[0] == key[0]}
-            memory.sizes = of_this_commit | {key: {row[0]: row[1] for row in counts}}
-        return memory.sizes[key]
-
-    def fetch(self, sql: str, relations: dict[str, Relation]) -> Sequence[Sequence[Any]]:
-        return self._run(sql, relations).collect()
+        if (key := ("sizes", group, layer)) not in self.memo:
+            with self.context.explained(QueryError, "Spark cannot answer this"):
+                counts = self.stored.layer(layer, group).groupBy("_aggregation").count().collect()
+            self.memo[key] = {row[0]: row[1] for row in counts}
+        return dict(self.memo[key])
 
     def members(self, name: str) -> Members:
         members = self.context.recorded_members(self.state, name)
@@ -105,7 +93,8 @@ class Answers:
         star, built = facts.star, [p for p in partitions if p.read]
         discarded, needed = star.discarded
         if not built:
-            return star.rows(star.narrow(facts.pinned().frame.where("false")), fields)
+            nothing = facts.pinned().frame.where("false")
+            return star.rows(nothing if whole_rows else star.narrow(nothing), fields)
         if not star.group.keeps_detail:
             self.require_unmoved(facts, built)
         rows = facts.counted_rows(Draft(self.stored, self.stored), built, [*fields, *needed])
@@ -123,22 +112,32 @@ class Answers:
                     "since, and the source does not keep that version. Process the cube first."
                 )
 
-    def _run(self, sql: str, relations: dict[str, Relation]) -> DataFrame:
-        frames = {name.strip("_"): self._relation(relation) for name, relation in relations.items()}
-        tables = ", ".join(f"_{name}_ AS (SELECT * FROM {{{name}}})" for name in frames)
-        text = f"WITH {tables} {sql.replace('{', '{{').replace('}', '}}')}" if frames else sql
-        frame = self.context.spark.sql(text, **frames)  # type: ignore[arg-type]
-        frame.schema  # noqa: B018 - Spark Connect analyses lazily, and errors belong here
+    def _frame(self, statement: Statement) -> DataFrame:
+        with self.context.explained(QueryError, "Spark cannot answer this"):
+            frames = {name.strip("_"): self._relation(relation) for name, relation in statement.relations.items()}
+            tables = ", ".join(f"_{name}_ AS (SELECT * FROM {{{name}}})" for name in frames)
+            sql = statement.sql
+            text = f"WITH {tables} {sql.replace('{', '{{').replace('}', '}}')}" if frames else sql
+            frame = self.context.spark.sql(text, **frames)  # type: ignore[arg-type]
+            frame.schema  # noqa: B018 - Spark Connect analyses lazily, and errors belong here
         return frame
 
     def _relation(self, relation: Relation) -> DataFrame:
-        if isinstance(relation, StoredRows):
-            rows = self.stored.layer(relation.layer, relation.group).where(f"_aggregation = '{relation.aggregation}'")
-            small = relation.layer == CELLS and sum(self.sizes(relation.group, CELLS).values()) <= ONE_TASK_CELLS
-            return rows.coalesce(1) if small else rows
-        if isinstance(relation, FactRows):
-            return self.counted_facts(relation.group, relation.fields)
-        return self.members(relation.dimension).usable
+        match relation:
+            case StoredRows(group, layer, aggregation):
+                rows = self.stored.layer(layer, group).where(f"_aggregation = '{aggregation}'")
+                small = layer == CELLS and sum(self.sizes(group, CELLS).values()) <= ONE_TASK_CELLS
+                return rows.coalesce(1) if small else rows
+            case FactRows(group, fields, inputs, whole):
+                joined = {*fields, *(field for expr in inputs for field in expr.fields)}
+                rows = self.counted_facts(group, joined, whole_rows=whole)
+                # A CHAR becomes plain text, as it is in an aggregation.
+                padded = {f.alias: f"CAST({f.sql} AS STRING)" for f in fields if f.alias in self.state.layout.padded}
+                return with_columns(rows, {input_id(expr): expr.sql for expr in inputs} | padded)
+            case MemberRows(dimension):
+                return self.members(dimension).usable
+            case Numbers(table):
+                return self.context.spark.createDataFrame(table).coalesce(1)
 
 
 class _Lazy(dict[str, Members]):

@@ -1,19 +1,25 @@
 """Checks what spans measure groups: attributes that they share, and calculations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+from pyspark.sql import DataFrame
 
 from sparkcube.compute.frames import named
 from sparkcube.model.calculations import check_calculations
 from sparkcube.model.cube import Model
+from sparkcube.model.fields import Field
+from sparkcube.model.filters import Filter
 from sparkcube.model.formula_parser import FormulaParser
+from sparkcube.model.formulas import Across, Formula, Within, walk
 from sparkcube.model.layout import (
     DATE_TYPES,
     is_numeric,
     measure_key,
 )
-from sparkcube.model.terms import Term
+from sparkcube.model.terms import Ignoring, Narrowed, Term, Total, Window
 from sparkcube.modelfile.document import Document
 from sparkcube.processing.binding.analysis import (
+    NOT_A_DATE,
     Item,
     attribute_place,
     require,
@@ -35,18 +41,52 @@ def check_across_groups(document: Document, model: Model, binders: Mapping[str, 
     types = {key: type_ for binder in binders.values() for key, type_ in binder.types.items()}
     parser = FormulaParser(model)
     formulas = {name: parser.parse(calculation.sql) for name, calculation in model.calculations.items()}
-    checked = check_calculations(model, formulas, lambda term: is_numeric(types[measure_key(term.measure)]))
+    checked = check_calculations(model, formulas, lambda term: is_numeric(types[measure_key(str(term.subject))]))
+    facts = next(iter(binders.values())).facts
+    _check_scopes(document, formulas, types, facts)
     layers: dict[int, dict[str, Item]] = {}
     for name, sql in checked.sound.items():
         layers.setdefault(sql.layer, {})[name] = Item(("calculations", name), sql.text)
-        for time in sql.times:
-            if len(time) == 1:
-                message = "a time function follows a hierarchy or a date, and this is {}."
-                require(document, ("calculations", name), types.get(time[0].alias), DATE_TYPES.__contains__, message)
     # A typed NULL stands in for each name that a calculation uses, so none is analysed twice.
-    facts = next(iter(binders.values())).facts
     known = {name: types[measure_key(name)] for name in model.measures}
     for _, layer in sorted(layers.items()):
         items = {name: item for name, item in layer.items() if all(used in known for used in checked.uses[name])}
         nulls = {Term(used).id: f"CAST(NULL AS {known[used]})" for name in items for used in checked.uses[name]}
         known |= types_of(document, facts.selectExpr("1", *named(nulls)), items)
+
+
+def _check_scopes(
+    document: Document, formulas: Mapping[str, Formula], types: Mapping[str, str], facts: DataFrame
+) -> None:
+    """The dates that calculations follow, the levels that they name, and their conditions."""
+    conditions: dict[str, Item] = {}
+    nulls: dict[str, str] = {}
+    for name, formula in formulas.items():
+        place = ("calculations", name)
+        for part in walk(formula):
+            fields, filters = _named_by(part)
+            for level in (field for field in fields if field.level):
+                require(document, place, types.get(level.base.alias), _is_date, NOT_A_DATE)
+            if all(field.alias in types for each in filters for field in each.fields):
+                conditions |= {f"{name} {each.sql}": Item(place, f"({each.sql})") for each in filters}
+                nulls |= {f.alias: f"CAST(NULL AS {types[f.alias]})" for each in filters for f in each.fields}
+            if isinstance(part, Within) and isinstance(part.scope, Window) and part.scope.time.date:
+                message = "a time function follows a hierarchy or a date, and this is {}."
+                require(document, place, types.get(part.scope.time.date.alias), _is_date, message)
+    for key, type_ in types_of(document, facts.selectExpr("1", *named(nulls)), conditions).items():
+        require(document, conditions[key].place, type_, "boolean".__eq__, "FILTER takes a condition, not {}.")
+
+
+def _named_by(part: Formula) -> tuple[Sequence[Field], Sequence[Filter]]:
+    match part:
+        case Within(Narrowed(filters)):
+            return [field for each in filters for field in each.fields], filters
+        case Within(Ignoring(over) | Total(over)):
+            return over or (), ()
+        case Across(levels=levels):
+            return levels, ()
+    return (), ()
+
+
+def _is_date(type_: str) -> bool:
+    return type_ in DATE_TYPES

@@ -9,8 +9,9 @@ from sparkcube.compute.frames import named
 from sparkcube.model.cube import Model
 from sparkcube.model.dimensions import Role
 from sparkcube.model.fields import Expr, Field
-from sparkcube.model.groups import Measure, MeasureGroup
+from sparkcube.model.groups import Call, Measure, MeasureGroup
 from sparkcube.model.hidden import KNOWN, VALID_FROM
+from sparkcube.model.inputs import inputs_of, plain_column
 from sparkcube.model.layout import (
     DATE_TYPES,
     INTEGER_TYPES,
@@ -21,9 +22,11 @@ from sparkcube.model.layout import (
     lay_out_group,
     link_key,
     measure_key,
+    type_of_input,
     value_id,
     with_levels,
 )
+from sparkcube.model.measures import with_wide_sum
 from sparkcube.model.names import Names, visible
 from sparkcube.modelfile.document import Document, Place
 from sparkcube.modelfile.load import Loaded
@@ -38,7 +41,9 @@ from sparkcube.processing.binding.analysis import (
     require_comparable,
     types_of,
 )
+from sparkcube.processing.binding.comparisons import as_in_sql
 from sparkcube.processing.binding.dimensions import MemberTypes
+from sparkcube.sql.expressions import as_call
 from sparkcube.sql.lengths import declared_type, is_padded
 from sparkcube.sql.working import OURS
 
@@ -70,8 +75,10 @@ class GroupBinder:
 
     def bind(self) -> MeasureGroup:
         self._require_free_names()
+        self.group = as_in_sql(self.document, self.group, self.names, self.types, self.padded, self._source_types())
         self._rows()
         self._aggregates()
+        self._inputs()
         for place, group, field in self.loaded.dated:
             if group == self.group.name:
                 self._require(place, field.base.alias, DATE_TYPES.__contains__, NOT_A_DATE)
@@ -83,12 +90,16 @@ class GroupBinder:
         return replace(self.group, measures=measures, roles=roles)
 
     def lay_out(self, model: Model, dimensions: Mapping[str, DimensionLayout]) -> GroupLayout:
+        columns = self._source_types()
+        source_types = {name: columns[name] for name in self.group.columns}
+        return lay_out_group(model, model.groups[self.group.name], dimensions, source_types, self.types, self.padded)
+
+    def _source_types(self) -> dict[str, str]:
         columns = {}
         for field in self.facts.schema:
             declared = declared_type(field.metadata)
             columns[field.name.lower()] = declared if is_padded(declared) else field.dataType.simpleString()
-        source_types = {name: columns[name] for name in self.group.columns}
-        return lay_out_group(model, model.groups[self.group.name], dimensions, source_types, self.types)
+        return columns
 
     def _require_free_names(self) -> None:
         """A column that the model reads must not be taken for one that a run adds beside it."""
@@ -145,13 +156,14 @@ class GroupBinder:
                     self._require((*place, "dimensions", name), to.base.alias, DATE_TYPES.__contains__, NOT_A_DATE)
 
     def _aggregates(self) -> None:
-        places = {name: (*self.place, "measures", name) for name in self.group.measures}
+        places: dict[str, Place] = {name: (*self.place, "measures", name) for name in self.group.measures}
         calls = [
             (places[n], c) for n, m in self.group.measures.items() for c in m.calls if self._sound(places[n], c.expr)
         ]
         items = {call.id: Item(place, call.expr.sql) for place, call in calls}
         self.types |= types_of(self.document, self.frame, items, aggregate=True)
         calls = [(place, call) for place, call in calls if self._require(place, call.id, is_plain, NOT_PLAIN)]
+        calls = self._with_wide_averages(calls)
         states = {state.id: Item(place, state.sql) for place, call in calls for state in call.states}
         self.types |= types_of(self.document, self.frame, states, aggregate=True)
         values = {value_id(call.value): Item(place, call.value.sql) for place, call in calls if call.value}
@@ -167,6 +179,28 @@ class GroupBinder:
         self.types |= types_of(self.document, self.facts.selectExpr("1", *named(typed)), formulas)
         for key, item in formulas.items():
             self._require(item.place, key, is_plain, NOT_PLAIN)
+
+    def _with_wide_averages(self, calls: list[tuple[Place, Call]]) -> list[tuple[Place, Call]]:
+        averaged = {
+            call.id: Item(place, f"({as_call(call.expr.sql).arguments[0]})")
+            for place, call in calls
+            if call.function == "avg" and call.states
+        }
+        types = types_of(self.document, self.frame, averaged)
+        wide = {call.id: with_wide_sum(call) for _, call in calls if types.get(call.id) == "bigint"}
+        self.group = self.group.with_calls(lambda call: wide.get(call.id, call))
+        return [(place, wide.get(call.id, call)) for place, call in calls]
+
+    def _inputs(self) -> None:
+        if not self.group.keeps_detail or self.document.problems:
+            return
+        columns = self._source_types()
+        # Twice, as the types that the first pass finds decide which inputs are read as numbers.
+        for _ in range(2):
+            inputs = inputs_of(self.group, lambda expr: type_of_input(expr, columns, self.types) == "string")
+            new = {id_: expr for id_, expr in inputs.items() if id_ not in self.types and not plain_column(expr)}
+            items = {id_: Item(self.place, f"({expr.sql})") for id_, expr in new.items()}
+            self.types |= types_of(self.document, self.frame, items)
 
     def _timed(self, name: str, measure: Measure) -> Measure:
         """A balance with its time settled: a dimension stands for its date, and a timestamp for its day."""

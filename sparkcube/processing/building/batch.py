@@ -58,7 +58,7 @@ class GroupBatch:
             for aggregation in rollup.aggregations(read.targets, DISTINCT):
                 values[aggregation].append(rollup.values(rows, aggregation))
             if DETAIL in read.targets:
-                detail.append(as_detail(stored, read.rows(())))
+                detail.append(as_detail(self.star.group, stored, read.rows))
         if reads:
             cells.append(expectations(cells[0].sparkSession, {name: read.expected for name, read in reads.items()}))
         return [
@@ -108,7 +108,8 @@ class GroupBatch:
         return self._kept([CELLS, ERRORS], [ERRORS, *(each.id for each in cells)], columns)
 
     def _kept_detail(self) -> list[DataFrame]:
-        own = map(self.rollup.stored.detail_column, self.star.group.columns)
+        stored = self.rollup.stored
+        own = [*map(stored.detail_column, self.star.group.columns), *stored.inputs.values()]
         return self._kept([DETAIL], [DETAIL], {"_layer", "_aggregation", "_partition", *own})
 
     def _kept(self, layers: Collection[str], ids: Collection[str], columns: Collection[str]) -> list[DataFrame]:

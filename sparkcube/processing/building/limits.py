@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 from sparkcube.compute.frames import aggregate, union
 from sparkcube.compute.members import key_text
-from sparkcube.compute.star import key_error
 from sparkcube.errors import ProcessError
 from sparkcube.model.dimensions import ErrorRule
+from sparkcube.model.links import key_error
 from sparkcube.processing.building.batch import GroupBatch
 from sparkcube.processing.retries import MembersMissing
 from sparkcube.sql.quoting import literal

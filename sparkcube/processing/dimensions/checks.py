@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 
 from sparkcube.compute import members as compute
-from sparkcube.compute.star import Members, target
+from sparkcube.compute.star import Members
 from sparkcube.errors import ProcessError
 from sparkcube.model.dimensions import Role
 from sparkcube.model.fields import Field
 from sparkcube.model.hidden import VALID_FROM, Purpose, serving
+from sparkcube.model.links import target
 from sparkcube.model.names import visible
 from sparkcube.processing.dimensions.tables import DimensionTables
 from sparkcube.sql.signals import Signal
