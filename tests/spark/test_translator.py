@@ -162,7 +162,8 @@ def test_comparisons_and_choices(agree):
         coalesce(i, m); coalesce(f, y); coalesce(NULL, s, 'x'); coalesce(i, '5'); coalesce(wide, vast)
         greatest(i, m, NULL); least(odd, d); greatest(odd, 1); least(s, 'b'); nullif(i, 25.0); nullif(s, 'web')
         IF(b, i, d); IF(NULL, 1, 2L); CASE WHEN b THEN m WHEN i > 0 THEN w END; CASE i WHEN 7 THEN 'a' ELSE s END
-        CASE WHEN id > 0 THEN i ELSE raise_error('never') END; coalesce(id, raise_error('never'))""",
+        CASE WHEN id > 0 THEN i ELSE raise_error('never') END; coalesce(id, raise_error('never'))
+        coalesce('1', i, m); coalesce(i, m, '1'); coalesce(NULL, '2025-01-01', day); floor(5L) * m""",
     )
 
 
@@ -177,7 +178,7 @@ def test_casts(agree):
         CAST(code AS INT); CAST(code AS DOUBLE); CAST(code AS DEC(5,1)); CAST(s AS BINARY); CAST(w AS DEC(20))
         try_cast(huge AS INT); try_cast(odd AS INT); try_cast(odd AS DEC(9,2)); try_cast(vast AS BIGINT)
         try_cast(w AS DEC(6,5)); try_cast(m AS DEC(8,1)); try_cast(CAST(huge AS DOUBLE) AS BIGINT)
-        try_cast(i AS BYTE)""",
+        try_cast(i AS BYTE); try_cast(d / 1e5 AS DEC(6,6))""",
     )
 
 
@@ -220,6 +221,113 @@ count_if(b)
 @pytest.mark.parametrize("rest", ["GROUP BY g ORDER BY g", variant("WHERE id < 0")])
 def test_sums_and_counts(agree, rest):
     select(agree, SUMS, rest)
+
+
+@pytest.mark.parametrize("rest", ["GROUP BY g ORDER BY g", variant("WHERE id < 0")])
+def test_moments(agree, rest):
+    spreads = ("variance", "var_samp", "var_pop", "std", "stddev", "stddev_samp", "stddev_pop", "skewness", "kurtosis")
+    pairs = "covar_pop covar_samp regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx regr_sxy"
+    select(
+        agree,
+        ";".join(f"{name}({x})" for name in spreads for x in ("m", "f", "odd", "DISTINCT i"))
+        + "".join(f";{name}({xy})" for name in pairs.split() for xy in ("i, m", "d, y", "y, d", "odd, id"))
+        + """; regr_syy(i, m); regr_syy(odd, id); corr(i, id); corr(odd, id); var_pop(0.1); skewness(i + 1000000)
+        kurtosis(y + 1000000); variance(d + 1000000); covar_pop(id, odd * 1e9)""",
+        rest,
+    )
+
+
+@pytest.mark.parametrize("rest", ["GROUP BY g ORDER BY g", variant("WHERE id < 0"), variant("")])
+def test_ordered_aggregates(agree, rest):
+    within = [f"WITHIN GROUP (ORDER BY {key})" for key in ("i", "m DESC", "odd", "odd DESC")]
+    calls = [f"percentile_{kind}({p})" for kind in ("cont", "disc") for p in (0, 0.2, 0.5, 0.7, 1)] + ["mode()"]
+    pairs = (("s", "i"), ("i", "f"), ("b", "g"), ("day", "odd"), ("m", "s"), ("1", "seen"))
+    select(
+        agree,
+        ";".join(f"{call} {order}" for call in calls for order in within)
+        + "".join(
+            f";{name}({a}, CASE WHEN {b} IS NOT NULL THEN struct({b}, {a}) END)"
+            for name in ("max_by", "min_by")
+            for a, b in pairs
+        )
+        + """; median(l); median(w); median(odd); median(DISTINCT i); percentile(f, 0.33); percentile(DISTINCT m, 0.9)
+        percentile(d, 0.4, abs(y)); percentile(m, 0.75, abs(i)); percentile(i, 1, 3); percentile(odd, 0, id)
+        percentile(i, 0.5, 0); mode(i, true); mode(s, true); mode(b, true); mode(day, true); mode(f, true)
+        mode(w, true)
+        mode(odd * 0, true); bit_and(y); bit_or(l); bit_xor(i); bit_xor(DISTINCT i); try_avg(huge); try_avg(m)
+        try_avg(vast); try_avg(wide)""",
+        rest,
+    )
+
+
+def test_lists(agree):
+    # Spark fails on these beside another kind of DISTINCT.
+    select(
+        agree,
+        """listagg(s) WITHIN GROUP (ORDER BY s); listagg(i, NULL) WITHIN GROUP (ORDER BY id)
+        string_agg(s, ', ') WITHIN GROUP (ORDER BY i DESC NULLS FIRST, id); listagg(m) WITHIN GROUP (ORDER BY day)
+        listagg(DISTINCT i, '|') WITHIN GROUP (ORDER BY i DESC)""",
+        "GROUP BY g ORDER BY g",
+    )
+
+
+def test_numeric_functions(agree):
+    of_one = ("floor", "ceil", "sqrt", "exp", "ln", "log", "log10", "log2", "sign", "isnan", "round", "bround")
+    of_two = ("try_divide", "try_mod", "try_add", "try_subtract", "try_multiply", "pow", "log")
+    places = [f"{x}, {n}" for x in ("l", "f", "d", "odd", "m", "wide") for n in (1, 2, 7)] + ["i, -1", "m, -1", "w, -3"]
+    select(
+        agree,
+        ";".join(f"{name}({x})" for name in of_one for x in ("i", "f", "odd", "m"))
+        + "".join(f";{name}({xy})" for name in of_two for xy in ("huge, y", "m, w", "d, odd", "m, 0"))
+        + "".join(f";{name}({arguments})" for name in ("round", "bround") for arguments in places)
+        + """; round(d, -1); round(odd, -2); round(m, -9); try_multiply(vast, 1); try_divide(i, NULL); pow(1, odd)
+        i div 2; m div 0.3; l div nullif(y, 0); 7 div 2 * 2; mod(i, -4); pmod(i, 4); pmod(i, -4); pmod(m, 2); pmod(d, 2)
+        pmod(y, 3Y); pmod(w, nullif(m, 0)); wide * wide; wide * w; w / 3 * (m / 7); -wide * CAST(w / 7 AS DEC(38,17))
+        nvl(i, m); ifnull(s, 'x'); nvl2(i, d, 1); isnull(s); isnotnull(b); int(d); bigint(m); double(w); float(m)
+        string(i); date(seen); timestamp(day); boolean(i); decimal(d); tinyint(f / 1e6); smallint(y); power(2, y)""",
+    )
+
+
+@pytest.mark.parametrize(
+    "zone", [NEW_YORK, variant("America/Sao_Paulo"), variant("America/Havana"), variant("Asia/Kathmandu")]
+)
+def test_date_functions(agree, zone):
+    functions = """year quarter month day dayofmonth dayofyear dayofweek weekday weekofyear hour minute second to_date
+        last_day monthname dayname"""
+    calls = [f"{name}({{}})" for name in functions.split()]
+    calls += [f"date_trunc('{unit}', {{}})" for unit in ("YEAR", "mm", "week", "day", "hour", "minute", "second")]
+    calls += [f"{{}} {step}" for step in ("+ INTERVAL 1 DAY", "- INTERVAL '1' DAY", "+ INTERVAL 1 MONTH")]
+    calls += [f"{{}} {step}" for step in ("- INTERVAL '2 years'", "+ INTERVAL 25 HOURS", "+ INTERVAL -90 MINUTES")]
+    calls += ["date_format({}, 'yyyy-MM-dd HH:mm:ss')", "extract(SECOND FROM {})", "datediff({}, '2025-01-01')"]
+    fields = ("YEAR", "yearofweek", "qtr", "mon", "week", "d", "DOW", "dayofweek", "dow_iso", "doy", "hr", "m")
+    select(
+        agree,
+        ";".join(call.format(column) for call in calls for column in ("day", "wall", "seen"))
+        + "".join(f";extract({field} FROM seen)" for field in fields)
+        + "".join(f";trunc(day, '{unit}')" for unit in ("YEAR", "yyyy", "yy", "quarter", "month", "MON", "mm", "week"))
+        + """; date_part('doy', day); add_months(day, y); add_months(seen, 12); date_add(day, i); date_sub(wall, y)
+        day + i; 1 + day; day - y - 1; day + INTERVAL 2 WEEKS - 1; day - INTERVAL 1 MONTH + INTERVAL 1 DAY
+        make_date(2024, id, 29); unix_date(day); date_from_unix_date(i); year('2025-01-01'); to_date('2025-01-01')
+        date_format(day, 'yy MMMM MMM M/d, EEEE (EEE) E Q H'); date_format(seen, "yyyy-'Q'Q'{%d}'")
+        datediff(current_date(), date(current_timestamp())); current_date > day; now() > seen""",
+        zone=zone,
+    )
+
+
+def test_string_functions(agree):
+    select(
+        agree,
+        ";".join(f"substr(s, {start}, {length})" for start in (0, 2, -2, -5, "y") for length in (-1, 3, "i"))
+        + r"""; substring(s, 2); substr(s, -2); substr(l, 1, 2); left(s, y); right(s, y); left(s, NULL); length(s)
+        len(i)
+        concat(s, '-', i, m); concat(day); s || code || b; 1 + 2 || s; concat_ws('-', s, i, NULL)
+        concat_ws(s, 'a', 'b')
+        upper(s); lower(s); ucase('éÿµıσς'); lcase('ÉДΩ'); trim(s); ltrim(s); rtrim(s); trim('wb', s); ltrim(' a', s)
+        rtrim('_%', s); trim(BOTH 'w' FROM s); trim(LEADING 'w' FROM s); trim(TRAILING 'b' FROM s); trim('', s)
+        lpad(s, y); rpad(s, 7, 'é-'); lpad(i, 4, '0'); rpad(s, y, ''); lpad('a', 3, s); replace(s, 'e', 'EE')
+        replace(s, ' '); replace(s, '', 'x'); startswith(s, 'w'); endswith(s, ''); contains(s, 'ß'); contains('web', s)
+        s ILIKE 'W%'; s NOT ILIKE '%STRAßE i_'; s ILIKE '%\_'""",
+    )
 
 
 def test_windows(agree):

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
-from sparkcube.engines.duckdb.arithmetic import ROUNDED_QUOTIENT, scaled, unscaled
+from sparkcube.engines.duckdb.arithmetic import ROUNDED_QUOTIENT, power_of_ten, scaled, unscaled
 from sparkcube.engines.duckdb.casts import convert
+from sparkcube.engines.duckdb.moments import MOMENTS, where_both
+from sparkcube.engines.duckdb.ordered import ORDERED, WITHIN_GROUP
+from sparkcube.engines.duckdb.rowsets import Rowset
 from sparkcube.engines.duckdb.signatures import Translation, apply, implicit
-from sparkcube.engines.duckdb.values import Typed, duck_cast, fill, is_decimal, require
+from sparkcube.engines.duckdb.values import Typed, duck_cast, fill, fill_by_name, is_decimal, refuse, require
 from sparkcube.model.layout import INTEGER_TYPES, is_plain
 from sparkcube.model.merging import average_type
 from sparkcube.sql.decimals import digits
@@ -20,17 +22,9 @@ _SUMMABLE_DIGITS = 28
 _AVERAGED_AS_DOUBLE = 11
 
 
-class Rowset(NamedTuple):
-    """The rows that an aggregate reads."""
-
-    distinct: bool = False
-    over: str = ""
-
-    def of(self, function: str, arguments: str) -> str:
-        return f"{function}({'DISTINCT ' if self.distinct else ''}{arguments}){self.over}"
-
-
 def aggregate(name: str, rows: Rowset, arguments: Sequence[Typed]) -> Typed:
+    if rows.within_group and name not in WITHIN_GROUP:
+        refuse(f"WITHIN GROUP after the function {name}")
     return apply(name, AGGREGATES[name], arguments, rows)
 
 
@@ -85,24 +79,45 @@ def _try_sum(rows: Rowset, value: Typed) -> Typed:
     return duck_cast(scaled(f"TRY_CAST(CAST({total} AS VARCHAR) AS decimal(38,0))", scale), type_)
 
 
-def _average(total_of: Translation, cast: str, rows: Rowset, value: Typed) -> Typed:
+def _average(rows: Rowset, value: Typed, *, or_null: bool = False) -> Typed:
     if not is_decimal(value.type):
         # DuckDB adds whole numbers in 128 bits.
         number = value if value.type in INTEGER_TYPES else implicit(value, "double")
         return Typed(rows.of("avg", number.sql), "double")
     type_ = average_type(value.type)
     (precision, scale), (_, kept) = digits(value.type), digits(type_)
-    total, count = unscaled(total_of(rows, value)), Typed(f"nullif({rows.of('count', value.sql)}, 0)", "bigint")
+    total = unscaled(_try_sum(rows, value) if or_null else _sum(rows, value))
+    count = Typed(rows.of("count", value.sql), "bigint")
     if precision <= _AVERAGED_AS_DOUBLE:
-        return convert(Typed(f"(CAST({total.sql} AS DOUBLE) / {count.sql} / 1e{scale})", "double"), type_, cast)
+        return convert(Typed(f"(CAST({total.sql} AS DOUBLE) / {count.sql} / 1e{scale})", "double"), type_)
     # The remainder is divided apart, as the whole sum may have no room for more digits.
-    shift = 10 ** (kept - scale)
-    quotient = f"({{0}} // {{1}} * {shift} + {ROUNDED_QUOTIENT.format(f'{{0}} % {{1}} * {shift}', '{1}')})"
-    return Typed(f"{cast}({scaled(fill(quotient, total, count), kept)} AS {type_})", type_)
+    shift = power_of_ten(kept - scale)
+    quotient = f"{{0}} // {{1}} * {shift} + {ROUNDED_QUOTIENT.format(f'{{0}} % {{1}} * {shift}', '{1}')}"
+    average = duck_cast(scaled(quotient, kept), type_).sql
+    return Typed(fill_by_name(f"TRY({average})" if or_null else average, total, count), type_)
 
 
-def _covariance(rows: Rowset, x: Typed, y: Typed) -> Typed:
-    return Typed(rows.of("covar_pop", f"{implicit(y, 'double').sql}, {implicit(x, 'double').sql}"), "double")
+def _try_average(rows: Rowset, value: Typed) -> Typed:
+    return _average(rows, value, or_null=True)
+
+
+def _bits(function: str, rows: Rowset, value: Typed) -> Typed:
+    require(value.type in INTEGER_TYPES)
+    return Typed(rows.of(function, value.sql), value.type)
+
+
+def _pair_count(rows: Rowset, y: Typed, x: Typed) -> Typed:
+    require(not rows.distinct)
+    return _count(rows, y, x)
+
+
+def _average_x(rows: Rowset, y: Typed, x: Typed) -> Typed:
+    require(not rows.distinct)
+    return _average(rows, where_both(x, y))
+
+
+def _average_y(rows: Rowset, y: Typed, x: Typed) -> Typed:
+    return _average_x(rows, x, y)
 
 
 AGGREGATES: dict[str, Translation] = {
@@ -110,9 +125,15 @@ AGGREGATES: dict[str, Translation] = {
     "count_if": _count_if,
     "sum": _sum,
     "try_sum": _try_sum,
-    "covar_pop": _covariance,
-    **dict.fromkeys(("avg", "mean"), partial(_average, _sum, "CAST")),
+    "try_avg": _try_average,
+    "regr_count": _pair_count,
+    "regr_avgx": _average_x,
+    "regr_avgy": _average_y,
+    **{name: partial(_bits, name) for name in ("bit_and", "bit_or", "bit_xor")},
+    **dict.fromkeys(("avg", "mean"), _average),
     **{name: partial(_extreme, name) for name in ("min", "max")},
     **dict.fromkeys(("bool_and", "every"), partial(_logical, "bool_and")),
     **dict.fromkeys(("bool_or", "any", "some"), partial(_logical, "bool_or")),
+    **MOMENTS,
+    **ORDERED,
 }

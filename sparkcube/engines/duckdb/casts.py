@@ -74,17 +74,23 @@ def wider(a: str, b: str) -> str:
 
 def common_type(values: Iterable[Typed]) -> str:
     """The type of the branches of a CASE or a union, or of an IN list. Text in quotes follows the others."""
-    type_, has_text = "void", False
+    type_, only_literals = "void", True
     for value in values:
-        if isinstance(value.literal, str):
-            has_text = True
+        is_literal = isinstance(value.literal, str)
+        if is_literal and type_ != "void":
+            type_ = _beside_text(type_)
+        elif type_ == "string" and only_literals and value.type != "void":
+            type_ = _beside_text(value.type)
         else:
             type_ = wider(type_, value.type)
-    if not has_text or type_ in (*DATE_TYPES, "boolean", "binary"):
-        return type_
+        only_literals = only_literals and (is_literal or value.type == "void")
+    return type_
+
+
+def _beside_text(type_: str) -> str:
     if is_numeric(type_):
         return "bigint" if type_ in INTEGER_TYPES else "double"
-    return wider(type_, "string")
+    return type_
 
 
 def alike(*values: Typed) -> list[Typed]:
@@ -145,16 +151,26 @@ def _between_numbers(source: str, target: str, plain: str) -> str:
         by_text = target == "float" or (target == "double" and digits(source)[0] > _DOUBLE_DIGITS)
         return plain.format("CAST({0} AS VARCHAR)") if by_text else plain
     if is_decimal(target):
-        # Spark rounds the digits that the double prints as: 1.005 gives 1.01.
-        return "CASE WHEN isfinite({0}) THEN " + plain.format("CAST(CAST({0} AS DOUBLE) AS VARCHAR)") + " END"
+        return _double_to_decimal(target, plain)
     if target == "float":
         return "coalesce(TRY_CAST({0} AS FLOAT), CAST({0} * CAST('inf' AS DOUBLE) AS FLOAT))"
     return plain
 
 
+def _double_to_decimal(target: str, plain: str) -> str:
+    # Spark rounds the digits that the double prints as: 1.005 gives 1.01.
+    text, (precision, scale) = "CAST(CAST({0} AS DOUBLE) AS VARCHAR)", digits(target)
+    if scale == 38:
+        refuse(f"a cast of double to {target}")
+    if precision == scale:
+        # To read 1e-07, DuckDB needs room for a digit before the point.
+        text = plain.replace(target, f"decimal({precision + 1},{scale})").format(text)
+    return f"CASE WHEN isfinite({{0}}) THEN {plain.format(text)} END"
+
+
 def _between_times(source: str, target: str) -> str:
     if source == "date" and target == "timestamp":
-        return "start_of_day({0})"
+        return "start_of_day(CAST({0} AS TIMESTAMP))"
     if target == "timestamp":
         return "instant({0})"
     return f"CAST({'local_time({0})' if source == 'timestamp' else '{0}'} AS {duck_type(target)})"

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from sparkcube.engines.duckdb.casts import common_type, convert, operand_type
-from sparkcube.engines.duckdb.values import Typed, refuse, string
+from sparkcube.engines.duckdb.strings import lower
+from sparkcube.engines.duckdb.values import Typed, refuse
 from sparkcube.model.layout import is_plain
 
 
@@ -34,14 +35,20 @@ def is_in(subject: Typed, values: Sequence[Typed]) -> str:
 
 
 def like(subject: Typed, pattern: Typed) -> str:
+    return f"({subject.sql} LIKE {pattern.sql}{_escape(subject, pattern)})"
+
+
+def ilike(subject: Typed, pattern: Typed) -> str:
+    escape = _escape(subject, pattern)
+    return f"({lower(subject).sql} LIKE {lower(pattern).sql}{escape})"
+
+
+def _escape(subject: Typed, pattern: Typed) -> str:
     if subject.type != "string" or not isinstance(pattern.literal, str):
         refuse("LIKE, other than of a string and a pattern in quotes")
-    if "\\" not in pattern.literal:
-        return f"({subject.sql} LIKE {pattern.sql})"
     if "\\" in pattern.literal.replace("\\\\", "").replace("\\%", "").replace("\\_", ""):
         refuse("a LIKE pattern with a backslash that escapes nothing")
-    escape = string("\\")
-    return f"({subject.sql} LIKE {pattern.sql} ESCAPE {escape.sql})"
+    return " ESCAPE '\\'" if "\\" in pattern.literal else ""
 
 
 def _ordered(type_: str) -> str:

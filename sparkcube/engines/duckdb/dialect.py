@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from sqlglot.errors import SqlglotError
+from sqlglot.errors import ParseError, SqlglotError
 
 from sparkcube.engines.duckdb.parsing import parse
 from sparkcube.engines.duckdb.statements import Statement
@@ -18,5 +18,8 @@ def to_duckdb(sql: str, tables: Mapping[str, Mapping[str, str]], time_zone: str)
     """
     try:
         return Statement(tables).sql(parse(sql))
+    except ParseError as error:
+        near = f", near {error.errors[0]['highlight'][:40]}".replace("`@", "`") if error.errors else ""
+        raise NeedsSparkError(f"its SQL is beyond this reader{near}") from None
     except (SqlglotError, RecursionError):
         raise NeedsSparkError("its SQL is beyond this reader") from None

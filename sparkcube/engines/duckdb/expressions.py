@@ -1,15 +1,19 @@
 """Translates expressions, and gives each the type that Spark would."""
 
+import re
 from collections.abc import Sequence
 
 from sqlglot import exp
 
-from sparkcube.engines.duckdb.aggregates import AGGREGATES, RANKINGS, Rowset, aggregate
-from sparkcube.engines.duckdb.arithmetic import negate, operate
+from sparkcube.engines.duckdb.aggregates import AGGREGATES, RANKINGS, aggregate
+from sparkcube.engines.duckdb.arithmetic import negate, operate, whole_quotient
 from sparkcube.engines.duckdb.casts import alike, convert, type_named
-from sparkcube.engines.duckdb.comparisons import compare, compare_to_constant, is_in, like
+from sparkcube.engines.duckdb.comparisons import compare, compare_to_constant, ilike, is_in, like
+from sparkcube.engines.duckdb.dates import add_days, add_interval
 from sparkcube.engines.duckdb.functions import function
+from sparkcube.engines.duckdb.ordered import extreme_by
 from sparkcube.engines.duckdb.parsing import refuse_node
+from sparkcube.engines.duckdb.rowsets import Rowset, SortKey
 from sparkcube.engines.duckdb.scope import Scope
 from sparkcube.engines.duckdb.values import NULL, Typed, binary, number, refuse, string
 from sparkcube.sql.decimals import OPERATORS
@@ -24,6 +28,7 @@ _COMPARISONS: dict[type[exp.Expr], str] = {
     exp.NullSafeEQ: "IS NOT DISTINCT FROM",
     exp.NullSafeNEQ: "IS DISTINCT FROM",
 }
+_DAY_COUNTS = ("tinyint", "smallint", "int")
 _MIRRORED = str.maketrans("<>", "><")
 
 
@@ -49,14 +54,8 @@ class Expressions:
             case exp.Cast():
                 cast = "TRY_CAST" if isinstance(node, exp.TryCast) else "CAST"
                 return convert(self.typed(node.this), type_named(node.to), cast)._replace(literal=None)
-            case exp.Null():
-                return NULL
-            case exp.Boolean():
-                return Typed("true" if node.this else "false", "boolean")
-            case exp.RawString():
-                return string(node.this)
-            case exp.HexString():
-                return binary(node.this)
+            case exp.Null() | exp.Boolean() | exp.RawString() | exp.HexString():
+                return _constant(node)
             case exp.Neg() if isinstance(node.this, exp.Literal) and not node.this.is_string:
                 return number(f"-{node.this.this}")
             case exp.Neg():
@@ -65,8 +64,16 @@ class Expressions:
                 return self._case(node)
             case exp.Window():
                 return self._window(node)
+            case exp.WithinGroup() if isinstance(node.this, exp.Anonymous) and node.this.name.lower() in AGGREGATES:
+                inside = self._inside_aggregate()
+                return inside._aggregate(node.this, Rowset(within_group=inside._sort_keys(node.expression)))
             case exp.Binary() if type(node) in OPERATORS:
                 return self._arithmetic(node)
+            case exp.IntDiv():
+                return whole_quotient(self.typed(node.this), self.typed(node.expression))
+            case exp.DPipe() | exp.Extract() | exp.Trim() | exp.CurrentDate() | exp.CurrentTimestamp():
+                name, arguments = _as_call(node)
+                return function(name, lambda: self._all(arguments))
         return Typed(self._predicate(node), "boolean")
 
     def condition(self, node: exp.Expr) -> str:
@@ -88,6 +95,8 @@ class Expressions:
                 return negated.format(f"({self.condition(node.this)} IS {self.typed(node.expression).sql})")
             case exp.Like():
                 return negated.format(like(self.typed(node.this), self.typed(node.expression)))
+            case exp.ILike():
+                return negated.format(ilike(self.typed(node.this), self.typed(node.expression)))
             case exp.In() if node.expressions:
                 subject = self.typed(node.this)
                 if len(node.expressions) == 1 and subject.type.startswith("timestamp"):
@@ -116,8 +125,20 @@ class Expressions:
             node = node.this
         value = self.typed(node)
         for step in reversed(chain):
-            value = operate(OPERATORS[type(step)], value, self.typed(step.expression))
+            value = self._operate(OPERATORS[type(step)], value, step.expression)
         return value
+
+    def _operate(self, operator: str, left: Typed, node: exp.Expr) -> Typed:
+        if isinstance(node, exp.Interval) and operator in "+-":
+            if not (isinstance(node.this, exp.Literal) and re.fullmatch(r"-?[0-9]{1,6}", node.name) and node.unit):
+                refuse_node(node)
+            return add_interval(left, int(node.name) * (-1 if operator == "-" else 1), node.unit.name)
+        right = self.typed(node)
+        if left.type == "date" and right.type in _DAY_COUNTS and operator in "+-":
+            return add_days(operator, left, right)
+        if right.type == "date" and left.type in _DAY_COUNTS and operator == "+":
+            return add_days(operator, right, left)
+        return operate(operator, left, right)
 
     def _case(self, node: exp.Case) -> Typed:
         whens = node.args["ifs"]
@@ -133,7 +154,9 @@ class Expressions:
     def _call(self, node: exp.Anonymous) -> Typed:
         name = node.name.lower()
         if name in AGGREGATES:
-            return Expressions(self._scope.without_aliases())._aggregate(node, Rowset())
+            return self._inside_aggregate()._aggregate(node, Rowset())
+        if name in ("max_by", "min_by"):
+            return extreme_by(name, *self._inside_aggregate()._all(_value_and_key(node)))
         return function(name, lambda: self._all(node.expressions))
 
     def _window(self, node: exp.Window) -> Typed:
@@ -141,8 +164,7 @@ class Expressions:
         if keys := node.args.get("partition_by"):
             clauses.append(f"PARTITION BY {', '.join(key.sql for key in self._all(keys))}")
         if order := node.args.get("order"):
-            keys = [f"{self.typed(each.this).sql} {direction(each)}" for each in order.expressions]
-            clauses.append(f"ORDER BY {', '.join(keys)}")
+            clauses.append(f"ORDER BY {', '.join(key.sql for key in self._sort_keys(order))}")
         over, call = f" OVER ({' '.join(clauses)})", node.this
         if not isinstance(call, exp.Anonymous):
             refuse_node(call)
@@ -162,9 +184,57 @@ class Expressions:
                 arguments, rows = distinct.expressions, rows._replace(distinct=True)
         return aggregate(name, rows, self._all(arguments))
 
+    def _inside_aggregate(self) -> "Expressions":
+        return Expressions(self._scope.without_aliases())
+
+    def _sort_keys(self, order: exp.Expr) -> tuple[SortKey, ...]:
+        return tuple(
+            SortKey(self.typed(each.this), direction(each), bool(each.args.get("desc"))) for each in order.expressions
+        )
+
     def _all(self, nodes: Sequence[exp.Expr]) -> list[Typed]:
         return [self.typed(node) for node in nodes]
 
 
 def _varies(node: exp.Expr) -> bool:
     return node.find(exp.Column) is not None
+
+
+def _constant(node: exp.Expr) -> Typed:
+    match node:
+        case exp.Boolean():
+            return Typed("true" if node.this else "false", "boolean")
+        case exp.RawString():
+            return string(node.this)
+        case exp.HexString():
+            return binary(node.this)
+    return NULL
+
+
+def _as_call(node: exp.Expr) -> tuple[str, list[exp.Expr]]:
+    """The function and the arguments that a special syntax stands for."""
+    match node:
+        case exp.DPipe() if not isinstance(node.expression, exp.Add | exp.Sub):  # Spark would join before it adds
+            return "concat", list(node.flatten(unnest=False))
+        case exp.Extract() if isinstance(node.this, exp.Var):
+            return "extract", [exp.Literal.string(node.name), node.expression]
+        case exp.Trim():
+            name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.args.get("position") or "", "trim")
+            return name, [node.expression, node.this] if node.expression else [node.this]
+        case exp.CurrentDate():
+            return "current_date", []
+        case exp.CurrentTimestamp():
+            return "current_timestamp", []
+    return refuse_node(node)
+
+
+def _value_and_key(call: exp.Anonymous) -> list[exp.Expr]:
+    """The `a` and `b` of `max_by(a, CASE WHEN b IS NOT NULL THEN struct(b, a) END)`, which has no ties."""
+    match call.expressions:
+        case [value, exp.Case() as choice] if len(choice.args["ifs"]) == 1 and not choice.args.get("default"):
+            condition, pair = choice.args["ifs"][0].this, choice.args["ifs"][0].args["true"]
+            if not choice.this and isinstance(pair, exp.Anonymous) and pair.name.lower() == "struct":
+                key = pair.expressions[0] if pair.expressions[1:] == [value] else None
+                if key and condition == exp.Not(this=exp.Is(this=key.copy(), expression=exp.Null())):
+                    return [value, key]
+    return refuse(f"the function {call.name.lower()} with no rule for ties")

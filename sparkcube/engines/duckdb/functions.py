@@ -1,16 +1,19 @@
-"""The scalar functions that DuckDB is known to evaluate as Spark does."""
+"""The scalar functions that DuckDB is known to evaluate as Spark does, and those that choose between values."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from sparkcube.engines.duckdb.casts import alike
+from sparkcube.engines.duckdb.casts import alike, convert
 from sparkcube.engines.duckdb.comparisons import compare
-from sparkcube.engines.duckdb.signatures import Translation, apply, form, implicit
-from sparkcube.engines.duckdb.values import Typed, duck_cast, fill, is_decimal, refuse, require
-from sparkcube.model.layout import is_numeric, is_plain
-from sparkcube.sql.decimals import digits
+from sparkcube.engines.duckdb.dates import DATES
+from sparkcube.engines.duckdb.numeric import NUMERIC
+from sparkcube.engines.duckdb.signatures import Translation, apply, implicit, quoted_text
+from sparkcube.engines.duckdb.strings import STRINGS
+from sparkcube.engines.duckdb.values import Typed, fill, refuse, require, string
+from sparkcube.model.layout import INTEGER_TYPES, is_plain
 
 _SKETCHES = ("approx_", "percentile_approx", "hll_", "kll_", "theta_")
+_CASTS = (*INTEGER_TYPES, "float", "double", "boolean", "string", "binary", "date", "timestamp")
 
 
 def function(name: str, arguments: Callable[[], Sequence[Typed]]) -> Typed:
@@ -31,6 +34,18 @@ def _if(condition: Typed, then: Typed, otherwise: Typed) -> Typed:
     return Typed(f"CASE WHEN {implicit(condition, 'boolean').sql} THEN {then.sql} ELSE {otherwise.sql} END", then.type)
 
 
+def _is(test: str, value: Typed) -> Typed:
+    return Typed(f"({value.sql} IS {test})", "boolean")
+
+
+def _nvl(value: Typed, otherwise: Typed) -> Typed:
+    return _pick("coalesce", value, otherwise)
+
+
+def _nvl2(value: Typed, then: Typed, otherwise: Typed) -> Typed:
+    return _if(_is("NOT NULL", value), then, otherwise)
+
+
 def _nullif(value: Typed, other: Typed) -> Typed:
     equal = compare("=", value._replace(sql="{0}"), other._replace(sql="{1}"))
     sql = fill(f"CASE WHEN {equal} THEN NULL ELSE {{0}} END", value, other)
@@ -38,39 +53,25 @@ def _nullif(value: Typed, other: Typed) -> Typed:
 
 
 def _raise_error(message: Typed) -> Typed:
-    require(isinstance(message.literal, str))
-    return Typed(f"error({message.sql})", "void")
+    return Typed(f"error({string(quoted_text(message)).sql})", "void")
 
 
-def _abs(value: Typed) -> Typed:
-    require(is_numeric(value.type))
-    return Typed(f"abs({value.sql})", value.type)
-
-
-def _round(value: Typed, places: Typed) -> Typed:
-    require(is_decimal(value.type) and isinstance(places.literal, int) and places.literal >= 0)
-    precision, scale = digits(value.type)
-    kept = min(scale, int(places.literal or 0))
-    return duck_cast(value.sql, f"decimal({min(precision - scale + 1 + kept, 38)},{kept})")
-
-
-def _trunc(day: Typed, unit: Typed) -> Typed:
-    require(unit.literal in ("year", "quarter", "month", "week"))
-    return duck_cast(f"date_trunc({unit.sql}, {implicit(day, 'date').sql})", "date")
+def _cast(type_: str, value: Typed) -> Typed:
+    return convert(value, type_)
 
 
 _FUNCTIONS: dict[str, Translation] = {
     **{name: partial(_pick, name) for name in ("coalesce", "greatest", "least")},
+    **dict.fromkeys(("nvl", "ifnull"), _nvl),
+    "nvl2": _nvl2,
     "if": _if,
     "nullif": _nullif,
+    "isnull": partial(_is, "NULL"),
+    "isnotnull": partial(_is, "NOT NULL"),
     "raise_error": _raise_error,
-    "abs": _abs,
-    "round": _round,
-    "sqrt": form("sqrt({0})", "double", "double"),
-    "trunc": _trunc,
-    **{part: form(f"CAST({part}({{0}}) AS INT)", "date", "int") for part in ("year", "quarter", "month", "day")},
-    "unix_date": form("CAST({0} - DATE '1970-01-01' AS INT)", "date", "int"),
-    "date_from_unix_date": form("(DATE '1970-01-01' + {0})", "int", "date"),
-    "make_date": form("make_date({0}, {1}, {2})", "int int int", "date"),
-    "rtrim": form("rtrim({0}, ' ')", "string", "string"),
+    **{type_: partial(_cast, type_) for type_ in _CASTS},
+    "decimal": partial(_cast, "decimal(10,0)"),
+    **NUMERIC,
+    **DATES,
+    **STRINGS,
 }

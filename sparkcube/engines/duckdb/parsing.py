@@ -36,15 +36,17 @@ _TRANSLATED: dict[type[exp.Expr], set[str]] = {
     exp.If: {"this", "true", "false"},
     exp.Anonymous: {"this", "expressions"},
     exp.Window: {"this", "partition_by", "order", "over"},
+    exp.Interval: {"this", "unit"},
+    exp.Trim: {"this", "expression", "position"},
     exp.In: {"this", "expressions"},
     exp.Between: {"this", "low", "high"},
-    **{node: {"this", "expression", "safe"} for node in (exp.Div, exp.Mod, exp.IntDiv)},
-    **{node: {"this", "expression"} for node in _BINARY},
-    **{node: {"this", "expression", "negate"} for node in (exp.Is, exp.Like)},
+    **{node: {"this", "expression", "safe"} for node in (exp.Div, exp.Mod, exp.IntDiv, exp.DPipe)},
+    **{node: {"this", "expression"} for node in (*_BINARY, exp.WithinGroup, exp.Extract)},
+    **{node: {"this", "expression", "negate"} for node in (exp.Is, exp.Like, exp.ILike)},
     **{node: {"expressions"} for node in (exp.With, exp.Group, exp.Order, exp.Distinct, exp.Tuple)},
     **{node: {"this"} for node in (exp.From, exp.Where, exp.Having, exp.Paren, exp.Not, exp.Neg)},
-    **{node: {"this"} for node in (exp.Boolean, exp.HexString, exp.RawString, exp.DataTypeParam)},
-    **{node: set() for node in (exp.Null, exp.Star)},
+    **{node: {"this"} for node in (exp.Boolean, exp.HexString, exp.RawString, exp.DataTypeParam, exp.Var)},
+    **{node: set() for node in (exp.Null, exp.Star, exp.CurrentDate, exp.CurrentTimestamp)},
 }
 # What a user calls a node or an argument, where sqlglot calls it something else.
 _NAMES = {
@@ -74,9 +76,10 @@ class _AsWritten(Spark):
         STRICT_CAST = True
         FUNCTIONS: ClassVar[dict[str, Any]] = {}
         FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
-            name: SparkParser.FUNCTION_PARSERS[name] for name in ("CAST", "TRY_CAST")
+            name: SparkParser.FUNCTION_PARSERS[name] for name in ("CAST", "TRY_CAST", "EXTRACT", "TRIM")
         }
         NO_PAREN_FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {"CASE": SparkParser.NO_PAREN_FUNCTION_PARSERS["CASE"]}
+        EXTRACT_FUNCTIONS: ClassVar[dict[str, Any]] = {}
         SUBQUERY_PREDICATES: ClassVar[dict[Any, Any]] = {}
         FUNC_TOKENS = SparkParser.FUNC_TOKENS | {sqlglot.TokenType.ANY}
 

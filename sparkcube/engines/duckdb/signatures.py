@@ -16,7 +16,7 @@ def apply(name: str, translation: Translation, arguments: Sequence[Typed], *cont
     """The translation of a call, or a refusal that names the function. `context` goes before the arguments."""
     try:
         require(_takes(translation, len(context) + len(arguments)))
-        return translation(*context, *arguments)
+        return translation(*context, *arguments)._replace(literal=None)
     except UnfitArgumentsError:
         shown = (each.type if each.literal is None else repr(each.literal)[:40] for each in arguments)
         refuse(f"the function {name} of ({', '.join(shown)})")
@@ -33,6 +33,20 @@ def implicit(value: Typed, type_: str) -> Typed:
             or (type_ == "string" and is_plain(value.type) and value.type != "binary")
         )
     return convert(value, type_)
+
+
+def whole_number(value: Typed) -> int:
+    """An argument that must be written out."""
+    if not isinstance(value.literal, int):
+        raise UnfitArgumentsError
+    return value.literal
+
+
+def quoted_text(value: Typed) -> str:
+    """An argument that must be written out."""
+    if not isinstance(value.literal, str):
+        raise UnfitArgumentsError
+    return value.literal
 
 
 def form(sql: str, parameters: str, result: str) -> Translation:

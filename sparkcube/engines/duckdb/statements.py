@@ -121,7 +121,7 @@ class Statement:
         for position, column in enumerate(selected, 1):
             if column.value.sql == value.sql:
                 return str(position)
-        return value.sql
+        return f"CAST({value.sql} AS INT)" if value.sql.isdigit() else value.sql
 
     def _from(self, node: exp.Select) -> tuple[str, Scope]:
         if not node.args.get("from_"):
