@@ -10,8 +10,10 @@ import pyarrow
 import pytest
 
 from sparkcube import NeedsSparkError
+from sparkcube.engines.duckdb import aggregates
 from sparkcube.engines.duckdb.connection import connect
 from sparkcube.engines.duckdb.dialect import to_duckdb
+from sparkcube.model import measures
 from sparkcube.sql.quoting import literal, quote
 
 ZONE = "America/New_York"
@@ -111,6 +113,37 @@ def test_nested_divisions_do_not_double_the_sql():
     assert rows(sql)[0][0] == pytest.approx(Decimal("11.5"), abs=Decimal("0.001"))
 
 
+def test_every_aggregate_of_a_measure_is_known():
+    left_out = {"approx_count_distinct", "approx_percentile", "percentile_approx", "first", "last", "first_value"}
+    left_out |= {"last_value", "any_value", "collect_list", "collect_set", "array_agg"}
+
+    assert measures.AGGREGATES - left_out == {*aggregates.AGGREGATES, "max_by", "min_by"}
+
+
+def test_a_large_mean_does_not_blur_the_shape():
+    [near] = rows("SELECT skewness(id * id), kurtosis(id * id) FROM sales")
+    [far] = rows("SELECT skewness(id * id + 1e12), kurtosis(id * id + 1e12) FROM sales")
+
+    assert far == pytest.approx(near, rel=1e-12)
+
+
+def test_a_constant_is_not_a_position():
+    assert rows("SELECT id FROM sales ORDER BY CAST(1 AS INT) DESC, id LIMIT 1") == [(1,)]
+
+
+@pytest.mark.parametrize("expression", ["upper('\ufb01')", "lower('\u039f\u03a3')"])
+def test_letters_with_special_cases_fail_by_name(expression):
+    with pytest.raises(duckdb.Error, match=f"the function {expression[:5]}"):
+        run(f"SELECT {expression}")
+
+
+def test_a_midnight_in_the_middle_of_a_clock_change_fails():
+    zone = "America/Toronto"
+
+    with pytest.raises(duckdb.Error, match="inside a clock change"):
+        connect(zone).sql(to_duckdb("SELECT string(timestamp(DATE '1919-03-31'))", {}, zone)).fetchall()
+
+
 def test_threads_share_nothing():
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda i: rows(f"SELECT max(id) + {i} FROM sales"), range(20)))
@@ -127,6 +160,9 @@ def test_threads_share_nothing():
         ("1.5 / CAST(size AS INT)", "zero"),
         ("2147483647 + count(*)::int", "Overflow"),
         ("CAST(id AS INT)", "not plainly of type int"),
+        ("corr(size, 1)", "corr of a constant"),
+        ("percentile(size, 2)", "not from 0 to 1"),
+        ("percentile(size, 0.5, -1)", "a frequency is negative"),
     ],
 )
 def test_what_fails_in_spark_fails_here(expression, message):
@@ -222,6 +258,29 @@ def test_statements_that_need_spark(sql, cause):
         ("approx_count_distinct(id)", "a sketch"),
         ("hll_sketch_estimate(hll_union_agg(shop))", "a sketch"),
         ("first(id)", "the function first"),
+        ("mode(id)", "the function mode with no rule for ties"),
+        ("max_by(id, shop)", "the function max_by with no rule for ties"),
+        ("min_by(id, CASE WHEN id IS NOT NULL THEN struct(shop, id) END)", "min_by with no rule for ties"),
+        ("listagg(shop)", "no WITHIN GROUP"),
+        ("listagg(shop, shop) WITHIN GROUP (ORDER BY id)", "the function listagg"),
+        ("sum(id) WITHIN GROUP (ORDER BY id)", "WITHIN GROUP after the function sum"),
+        ("corr(DISTINCT id, amount)", "the function corr"),
+        ("percentile(id, array(0.5))", "the function array"),
+        ("round(amount, id)", "the function round of (decimal(5,2), int)"),
+        ("bround(1e0, -1)", "the function bround of (double, -1)"),
+        ("floor(amount, 1)", "the function floor"),
+        ("1e0 div 2", "div of double and int"),
+        ("trunc(`@day`, 'day')", "the function trunc of (date, 'day')"),
+        ("date_format(`@day`, 'yyyy G')", "the function date_format of (date, 'yyyy G')"),
+        ("date_format(`@day`, '[yyyy]')", "the function date_format"),
+        ("extract(EPOCH FROM `@day`)", "the function extract of ('EPOCH', date)"),
+        ("to_date(shop, 'yyyy')", "the function to_date"),
+        ("`@day` - `@day`", "arithmetic on date and date"),
+        ("`@day` - INTERVAL 1 DAY 2 HOURS", "INTERVAL"),
+        ("`@day` + INTERVAL 1.5 SECONDS", "INTERVAL"),
+        ("`@day` + INTERVAL 1 MILLISECOND", "an INTERVAL of milliseconds"),
+        ("shop || 1 + 2", "shop || 1 + 2"),
+        ("concat(X'ab', X'cd')", "the function concat of (binary, binary)"),
     ],
 )
 def test_expressions_that_need_spark(expression, cause):

@@ -8,6 +8,8 @@ import pytest
 
 from sparkcube.engines.duckdb.connection import connect
 from sparkcube.engines.duckdb.dialect import to_duckdb
+from sparkcube.model.groups import MeasureState
+from sparkcube.model.merging import merge
 from sparkcube.sql.quoting import literal
 from tests.shop import variant
 
@@ -258,6 +260,15 @@ def test_ordered_aggregates(agree, rest):
         try_avg(vast); try_avg(wide)""",
         rest,
     )
+
+
+def test_merged_variances(agree):
+    squares = MeasureState("squares", "squares", "", ("n", "total"))
+    merged = merge(squares, {name: name for name in ("squares", "n", "total")}, "double")
+    states = "var_pop(x) * count(x) AS squares, count(x) AS n, sum(x) AS total"
+    values = "SELECT g, id, d AS x FROM t UNION ALL SELECT -g, id, odd FROM t WHERE id > 1"
+
+    agree(f"SELECT g, {merged} AS v FROM (SELECT g, {states} FROM ({values}) GROUP BY g, id % 2) GROUP BY g ORDER BY g")
 
 
 def test_lists(agree):
