@@ -18,6 +18,7 @@ from deltalake import DeltaTable, write_deltalake
 
 import sparkcube
 from sparkcube.lake.log import Log
+from tests.routes import assert_one_answer, some_question
 from tests.shop import BATCH_IDS, ORDER_COLUMNS, Shop, actions
 
 CELLS = """
@@ -39,6 +40,7 @@ class History:
         self.feed, self.vectors, self.ids, self.subtracts, self.mapped, self.closed, detail = (
             bool(seed >> bit & 1) for bit in range(7)
         )
+        self.asking = random.Random(seed)
         self.batch, self.next_id, self.rebuilt = 0, 0, False
         self.seen, self.done = Counter(), Counter()
         shop = self.shop
@@ -100,6 +102,12 @@ class History:
         self.seen.update(actions(run).values())
         self.before, self.members_before, self.rebuilt = now, members, False
         self.settings, self.indexed = self.definition(), len(shop.group["aggregations"])
+
+    def ask(self, questions):
+        """Returns how many answers were compared."""
+        shop = self.shop
+        reader, measures = sparkcube.open(shop.folder / "cubes" / "sales").snapshot(), list(shop.group["measures"])
+        return sum(assert_one_answer(shop.cube, reader, some_question(self.asking, measures)) for _ in range(questions))
 
     def allowed(self, old, new, members, changes):
         """The actions that are no more work than the change needs."""
@@ -376,6 +384,7 @@ def main(steps, first_seed=0):
             history = History(spark, Path(folder), seed := n * 91 % 128 + 128 * n)
             print(f"history {n}, seed {seed}", flush=True)
             history.run(min(steps, 20))
+            print(f"{history.ask(20)} answers to 20 questions agree", flush=True)
             seen, done = seen + history.seen, done + history.done
     print(f"{steps} steps in {time.monotonic() - start:.0f} s\nchanges: {dict(done)}\nactions: {dict(seen)}")
 

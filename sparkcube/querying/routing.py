@@ -7,6 +7,7 @@ from sparkcube.errors import QueryError
 from sparkcube.model.fields import Field
 from sparkcube.model.groups import Call
 from sparkcube.model.layout import Aggregation, value_id
+from sparkcube.model.names import reaches
 from sparkcube.store.names import CELLS
 from sparkcube.store.state import CubeState
 from sparkcube.words import counted, find, some
@@ -30,14 +31,14 @@ class Router:
     determines: Callable[[Collection[Field], Collection[Field]], bool]
     """Whether some fields of a role settle others."""
     using: str | None = None
-    always: frozenset[Field] = frozenset()
-    """Fields that every read needs."""
+    restricted: frozenset[Field] = frozenset()
+    """The fields of the restriction, which every read needs."""
 
     def any(self, group: str, fields: Collection[Field]) -> Choice:
         return self.choose(group, None, fields)
 
     def choose(self, group: str, call: Call | None, fields: Collection[Field]) -> Choice:
-        fields = {*fields, *self.always}
+        fields = self.with_restricted(group, fields)
         if self.using == FACTS and call:
             return Choice(None, "the facts were asked for")
         if call and not call.states and not call.value:
@@ -58,11 +59,18 @@ class Router:
         ready = self._ready(group, call)
         if self.using and call and not call.value:
             ready = [each for each in ready if find(self.using, [each.name])]
-        return any(not self._lacks(group, each, {*fields, *self.always}) for each in ready)
+        return any(not self._lacks(group, each, self.with_restricted(group, fields)) for each in ready)
 
     def determined(self, group: str, call: Call | None, fields: Collection[Field]) -> bool:
         """Whether an aggregation has them or determines them."""
-        return any(self._determines(group, each, {*fields, *self.always}) for each in self._ready(group, call))
+        fields = self.with_restricted(group, fields)
+        return any(self._determines(group, each, fields) for each in self._ready(group, call))
+
+    def can_restrict(self, group: str) -> bool:
+        return all(reaches(self.state.layout.model.groups[group], field) for field in self.restricted)
+
+    def with_restricted(self, group: str, fields: Collection[Field]) -> set[Field]:
+        return {*fields, *(self.restricted if self.can_restrict(group) else ())}
 
     def _of_kind(self, group: str, call: Call | None) -> list[Aggregation]:
         if call and not call.states and not call.value:

@@ -30,16 +30,15 @@ class Rows:
         self.router = Router(self.state, source.sizes, self.determines, using)
         # A range in it goes by the order of all members, so it is settled while nothing is restricted.
         self._restriction = [self.settled(each) for each in source.restriction]
-        self.router = replace(self.router, always=frozenset(f for each in self._restriction for f in each.fields))
+        self.router = replace(self.router, restricted=frozenset(f for each in self._restriction for f in each.fields))
 
     def of_group(
         self, group: str, choice: Choice, fields: Collection[Field], inputs: Iterable[Expr] = (), *, whole: bool = False
     ) -> Select:
         """An aggregation's rows with their stored states; or facts with these inputs, and if `whole` all they have."""
-        reached = all(reaches(self.layout.model.groups[group], field) for field in self.router.always)
-        fields = {*fields, *(self.router.always if reached else ())}
+        fields = self.router.with_restricted(group, fields)
         # Facts that cannot be told to pass a restriction are not shown.
-        where = [each.sql for each in self._restriction] if reached else ["false"]
+        where = [each.sql for each in self._restriction] if self.router.can_restrict(group) else ["false"]
         if choice.aggregation is None:
             facts = FactRows(group, frozenset(fields), frozenset(inputs), whole, choice.reason)
             return extend(self._name(facts), where=where)

@@ -10,6 +10,7 @@ def test_a_short_random_history(spark, tmp_path, seed):
     history.run(4)
 
     assert history.seen["skip"] and history.seen["full"]
+    assert history.ask(1) >= 2
 
 
 def test_a_random_history_of_members_and_appends_moves_facts(spark, tmp_path):
@@ -26,3 +27,4 @@ def test_a_random_history_of_edits_to_the_model_over_stored_detail(spark, tmp_pa
     history.run(4, ["append", "move_store", "edit_city", *MODEL_EDITS])
 
     assert history.seen["index"] and sum(history.done[edit] for edit in MODEL_EDITS) >= 3
+    assert history.ask(3) >= 12

@@ -1,7 +1,7 @@
 """Calculations that see members, pivots, and conditions on padded and ordered text; on both engines."""
 
 import json
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
@@ -278,10 +278,10 @@ def test_members_come_with_their_keys(shop):
 
 
 def test_a_query_can_be_built_with_no_text(shop):
-    where = InList(Field("", "code"), ("AB", None)), Range(Field("", "day"), low=Bound(date(2024, 12, 30), False))
-    query = Query((Value("r", Name("revenue")),), (Key.of(Field("product", "name")),), where)
+    where = InList(Field("", "code"), ("AB", None)), Range(Field("", "day", "year"), low=Bound(2024, included=False))
+    query = Query((Value("r", Name("revenue")),), (Key.of(Field("", "month")),), where)
 
-    assert arrow_rows(shop.reader.engine.answer(query)) == [("Bell", 8), ("Road", 30)]
+    assert arrow_rows(shop.reader.engine.answer(query)) == [("January 2025", 30), ("April 2025", 8)]
     assert hash(query) == hash(Query(query.values, query.by, where))
 
 

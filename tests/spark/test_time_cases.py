@@ -57,7 +57,7 @@ def shop(spark, tmp_path_factory):
     hierarchies = {
         "calendar": ["year", "month", "dom"],
         "fiscal": ["fy", "month_of_year"],
-        "bad": ["bad_fy", "d"],
+        "bad": ["bad_fy", "month_of_year"],
         "retail": ["r52", "week"],
     }
 

@@ -1,5 +1,6 @@
 """One version of a stored cube, answered by DuckDB. Any number of threads may ask it at once."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -171,6 +172,9 @@ class DuckEngine(Engine):
         if Signal.OVERFLOW.code in cause:
             raise BadValueError(cause.partition(f"[{Signal.OVERFLOW.code}] ")[2] + ".") from None
         if isinstance(error, duckdb.OutOfRangeException | duckdb.ConversionException):
+            if re.search(r"DECIMAL\(38|INT128|HUGEINT", cause):
+                # Spark's decimals may have more digits on the way to a result.
+                raise _beyond_the_reader(f"a decimal overflows the reader's 38 digits ({cause})") from None
             raise BadValueError(f"{cause}.") from None
         if isinstance(error, duckdb.OutOfMemoryException):
             raise QueryError(f"this question needs more memory than there is: {cause}. Narrow it.") from None

@@ -73,6 +73,8 @@ def derive(field: Field, expr: Expr, anchors: Sequence[Anchor]) -> Derived:
         uses = {Use.DAY} if anchor.exact else uses_of(sql, _PLACE)
         if uses == {Use.DAY}:
             return Derived(Kind.DATE, found)
+        if uses == {Use.CLOCK}:
+            return Derived(Kind.OTHER)
         if sql == _PLACE:
             return Derived(Kind.INSTANT, found)
     return Derived(Kind.UNCLEAR if anchors and not tells_the_time(expr) else Kind.OTHER)

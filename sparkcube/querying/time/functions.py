@@ -86,9 +86,10 @@ def _moved(run: Run, source: Run, target: Run, finer: Sequence[Level], known: Kn
 
 def _twin(level: Level, number: int, source: Run, target: Run) -> Run:
     """The period that has the same place in another; an empty one at its end if none has, as with a 53rd week."""
-    if isinstance(level, Listed) and target[0] < level.periods[0][0] - level.length / 2:
+    first, last = level.period(number)
+    if isinstance(level, Listed) and level.periods[0][0] - target[0] > (last - first + 1) / 2:
         # The calendar starts inside the target, so places cannot be counted.
-        twin = level.number(target[0] + sum(level.period(number)) // 2 - source[0])
+        twin = level.number(target[0] + (first + last) // 2 - source[0])
     else:
         twin = numbers_in(level, target).start + number - numbers_in(level, source).start
     period = level.period(twin)

@@ -118,8 +118,8 @@ class _Walk:
             step = level or unit
             if not cell.dates.has_end and window.move != Move.AT:
                 # Only a window that is read as it is can do with less than the exact day.
-                exact = shifts or not is_last
-                cell = replace(cell, dates=self._ended(cell.dates, DAY if exact else step, window.move))
+                rough = followed.levels[0] if window.move == Move.RUNNING else step
+                cell = replace(cell, dates=self._ended(cell.dates, rough if is_last and not shifts else DAY))
             if cell.dates:
                 moved.append(replace(cell, dates=self._moved(cell, window, step, unit, followed)))
         self.cells = moved
@@ -185,11 +185,10 @@ class _Walk:
                 return False
         return True
 
-    def _ended(self, dates: Dates, level: Level, move: Move) -> Dates:
+    def _ended(self, dates: Dates, level: Level) -> Dates:
         """Dates with no end, up to the last with facts; or to its period's end, if that reads the same facts."""
         near = self.axis.of_facts
-        numbers = () if move == Move.RUNNING else numbers_in(level, near)[-800:]
-        runs: list[Run] = [*(dates & Dates((near,))).runs, *map(level.period, numbers)]
+        runs: list[Run] = [*(dates & Dates((near,))).runs, *map(level.period, numbers_in(level, near))]
         facts = self.axis.grains.with_facts(self.groups, runs)
         return dates & Dates(((min(dates.first, facts[1]), facts[1]),), has_start=False) if facts else Dates(())
 
