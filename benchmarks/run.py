@@ -27,7 +27,7 @@ from benchmarks.workload import (
     native_sql,
 )
 
-ROWS = ["build", "query", "add", "no-op", "correct", "edit", "history", "rows", "wide", "others"]
+ROWS = ["build", "query", "detail", "add", "no-op", "correct", "edit", "history", "rows", "wide", "others"]
 WARM_ADDS = 10  # the times of both sides still fall after three
 LAST_MONTH, OLD_MONTH = "1998-07", "1995-03"
 
@@ -137,7 +137,24 @@ class Benchmark:
         )
         seconds, found = timed(lambda: reader.query(["revenue"], by=[next(questions)]))
         assert sorted(tuple(row.values()) for row in found.to_pylist()) == sorted(map(tuple, expected))
-        report("query, no JVM", seconds, "Star", star, faster=200)
+        report("query, no JVM", seconds, "Star", star, faster=300)
+
+    def detail(self):
+        """Star's own question, of a cube with no aggregation that could answer it."""
+        star, expected = self.star
+        model = self.lake.model()
+        model["measure_groups"]["sales"] |= {"storage": "detail", "aggregations": []}
+        sparkcube.Cube.load(model, self.spark).process()
+
+        def ask():
+            # Opened each time, so that no members are in memory.
+            reader = sparkcube.open(Path(model["store"]) / "sales")
+            assert reader.explain("revenue", "customer.region").routes[0].source == "the stored detail"
+            return reader.query("revenue", "customer.region")
+
+        seconds, found = timed(ask)
+        assert sorted(tuple(row.values()) for row in found.to_pylist()) == sorted(map(tuple, expected))
+        report("query from the detail, no JVM", seconds, "Star", star, faster=5)
 
     def add(self):
         seconds, run = timed(self.cube.process, self.lake.append_day)
