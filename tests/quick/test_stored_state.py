@@ -112,3 +112,9 @@ def test_a_writer_feature_that_is_lacking_leaves_the_cube_to_be_read_only(docume
 def test_a_damaged_document_says_so(document, damage):
     with pytest.raises(StoreError, match="is damaged"):
         read(document | damage)
+
+
+def test_a_number_format_that_is_now_refused_is_still_read(document):
+    earlier = json.loads(json.dumps(document).replace('"format": ""', '"format": "0 units"'))
+
+    assert read(earlier).layout.model.groups["orders"].measures["mean"].format == "0 units"
