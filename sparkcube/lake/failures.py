@@ -23,8 +23,8 @@ _ABSENT = re.compile(
     r"NOT_FOUND|DOES_NOT_EXIST|MISSING_DELTA_TABLE|ONLY_OPERATION|EXPECT_TABLE|NOT_A_DELTA|INVALID_PARTITION_PATH"
 )
 _CONFLICT = re.compile(r"DELTA_(CONCURRENT|METADATA_CHANGED|PROTOCOL_CHANGED)")
-_BAD_VALUE = re.compile(r"OVERFLOW|OUT_OF_RANGE|CAST_INVALID_INPUT")
 _GONE = re.compile(r"FILE_NOT_EXIST|FILE_NOT_FOUND|TIME_TRAVEL|VERSION_NOT_FOUND|TRUNCATED_TRANSACTION_LOG")
+_OUT_OF_RANGE = re.compile(r"(ARITHMETIC|CAST|DATETIME)_OVERFLOW|NUMERIC_VALUE_OUT_OF_RANGE")
 
 # These say that something failed, and leave why to their cause.
 _VAGUE = ("FAILED_JDBC", "FAILED_READ_FILE.NO_HINT")
@@ -67,7 +67,12 @@ def is_overflow(error: BaseException) -> bool:
 
 def is_bad_value(error: BaseException) -> bool:
     """A value does not fit its type, or cannot be converted."""
-    return any(map(_BAD_VALUE.search, codes(error)))
+    return is_out_of_range(error) or not {Signal.OVERFLOW.code, "CAST_INVALID_INPUT"}.isdisjoint(codes(error))
+
+
+def is_out_of_range(error: BaseException) -> bool:
+    """A sum, a product or a cast does not fit the type that the model gives it."""
+    return any(map(_OUT_OF_RANGE.search, codes(error)))
 
 
 def despite_conflicts(write: Callable[[], T]) -> T:
@@ -90,6 +95,8 @@ def cause(error: BaseException, secrets: Iterable[str] = ()) -> str:
         line = f"{line.rstrip('. ')}: {reasons[0]}" if reasons and reasons[0] not in line else line
     for secret in secrets:
         line = line.replace(secret, "***")
+    # A NULL in place of an overflow would leave wrong totals.
+    line = re.sub(r"\s*Use \S+ to tolerate overflow and return NULL instead\.", "", line)
     # Spark's advice to turn ANSI mode off cannot be followed here.
     return re.sub(r"\s*If necessary set .*?to bypass this error[^.]*\.", "", line)[:900].rstrip(". ;") + "."
 
@@ -109,7 +116,7 @@ def explained(kind: type[SparkCubeError], what: str, secrets: Iterable[str] = ()
     try:
         yield
     except SPARK_ERRORS as error:
-        secrets, sentences = list(secrets), [advice]
+        secrets, sentences = list(secrets), [*getattr(error, "__notes__", ()), advice]
         if any(code.startswith("FAILED_READ_FILE") for code in codes(error)):
             sentences.append(_DAMAGED_FILE)
         raise kind(" ".join(filter(None, [f"{what}: {cause(error, secrets)}", *sentences]))) from (

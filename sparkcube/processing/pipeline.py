@@ -16,6 +16,7 @@ from sparkcube.planning.request import DimensionType, Request
 from sparkcube.planning.tasks import Task
 from sparkcube.processing.binding.cube import bind_sources
 from sparkcube.processing.building.commit import commit_batch
+from sparkcube.processing.building.overflow import in_placing, naming_overflow
 from sparkcube.processing.context import Context
 from sparkcube.processing.dimensions.process import Processed, process_dimensions
 from sparkcube.processing.facts import Facts
@@ -159,7 +160,8 @@ def _observe(
     with watching(context, request, sources.facts):
         for name in layout.groups:
             facts = Facts(Star(layout, name, members, request.careful), cache(partial(pinned, name)))
-            observations[name] = observe_group(context, request, draft, facts, dimensions)
+            with naming_overflow(partial(in_placing, facts)):
+                observations[name] = observe_group(context, request, draft, facts, dimensions)
     return observations
 
 

@@ -93,7 +93,7 @@ def test_an_overflow_is_an_error_even_with_ansi_off(shop):
         with pytest.raises(Exception, match=r"OVERFLOW|OUT_OF_RANGE"):
             shop.total()
         shop.insert(order(JAN, f"{huge:f}"))
-        with pytest.raises(ProcessError, match=r"OVERFLOW|OUT_OF_RANGE"):
+        with pytest.raises(ProcessError, match=r"(OVERFLOW|OUT_OF_RANGE).* is in the measure revenue\. .*DOUBLE"):
             shop.cube.process()
         assert shop.ask() == {"2026-01": huge, "2026-02": huge}
 

@@ -11,6 +11,7 @@ from sparkcube.lake.failures import SPARK_ERRORS, is_overflow
 from sparkcube.planning.tasks import Task
 from sparkcube.processing.building.batch import GroupBatch
 from sparkcube.processing.building.limits import enforce_limits
+from sparkcube.processing.building.overflow import in_batch, naming_overflow
 from sparkcube.processing.prepared import Prepared
 from sparkcube.store.state import CubeState
 
@@ -37,12 +38,13 @@ def commit_batch(
     def parts(*, whole_numbers: bool) -> list[DataFrame]:
         return [part for group in groups for part in group.parts(whole_numbers=whole_numbers)]
 
-    try:
-        return commit(following, parts(whole_numbers=True), folders)
-    except SPARK_ERRORS as error:
-        if not (is_overflow(error) and any(group.is_large for group in groups)):
-            raise
-    return commit(following, parts(whole_numbers=False), folders)
+    with naming_overflow(lambda: in_batch(groups)):
+        try:
+            return commit(following, parts(whole_numbers=True), folders)
+        except SPARK_ERRORS as error:
+            if not (is_overflow(error) and any(group.is_large for group in groups)):
+                raise
+        return commit(following, parts(whole_numbers=False), folders)
 
 
 def _counted(prepared: Prepared, state: CubeState, groups: Sequence[GroupBatch]) -> dict[str, int]:

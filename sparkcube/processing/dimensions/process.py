@@ -13,6 +13,7 @@ from sparkcube.lake.fence import Outrun
 from sparkcube.lake.session import side_by_side
 from sparkcube.model.layout import DimensionLayout
 from sparkcube.planning.request import DimensionType, Request
+from sparkcube.processing.building.overflow import in_members, naming_overflow
 from sparkcube.processing.context import Context
 from sparkcube.processing.dimensions import updates
 from sparkcube.processing.dimensions.rigid import with_rigid_accepted
@@ -56,7 +57,10 @@ def process_dimensions(
     def process(name: str) -> tuple[str, Processed]:
         tables = DimensionTables(context.model.dimensions[name], layouts[name], pins[name])
         run = _DimensionRun(context, cube, request.dimension_type(name), request.allow_empty, write)
-        with context.explained(ProcessError, f"cannot process the dimension {name}"):
+        with (
+            context.explained(ProcessError, f"cannot process the dimension {name}"),
+            naming_overflow(lambda: in_members(tables.dimension, tables.frames)),
+        ):
             return name, run.process(tables, stored[layouts[name].table])
 
     return dict(side_by_side(context.spark, process, pins))
