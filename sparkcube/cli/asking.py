@@ -203,22 +203,3 @@ def key_errors(
     with progress("answering"), cube.context().explained(SourceError, "cannot compute the answer"):
         answer = cube.key_errors().orderBy("rows", ascending=False).toArrow()
     _print(answer, format_, as_json, output)
-
-
-@app.command()
-def view(
-    model: ModelFile,
-    name: Annotated[str, typer.Argument(metavar="VIEW", help="A catalog name.")],
-    measures: Measures,
-    by: By = None,
-    where: Where = None,
-    as_json: Json = False,
-    var: Vars = None,
-    conf: Conf = None,
-) -> None:
-    """Create a catalog view for BI tools, at one grain, with finished measures."""
-    cube = open_cube(model, var, conf)
-    sql = cube.create_view(name, split(measures), split(by), where)
-    say(json.dumps({"view": name, "sql": sql}) if as_json else f"created {name}")
-    if cube.spark.conf.get("spark.sql.catalogImplementation", None) == "in-memory" and name.count(".") < 2:
-        tell("this session's catalog ends with it, and so does the view; connect yours with --conf")

@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from sparkcube.cli import asking, authoring, processing, upkeep
+from sparkcube.cli import asking, authoring, processing, upkeep, views
 from sparkcube.cli.shared import exit_code, failure, tell
 from sparkcube.errors import SparkCubeError
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (authoring, processing, upkeep, asking):
+for commands in (authoring, processing, upkeep, asking, views):
     app.add_typer(commands.app)
 
 

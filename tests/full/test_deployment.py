@@ -146,6 +146,39 @@ require_atomic_commits(spark, "s3a://lake/cubes", one_driver=False)
     assert "cannot write to s3a://lake/cubes" in run("python", "-c", script, code=1).stderr
 
 
+@pytest.fixture
+def view_of_a_cube(run, tmp_path):
+    """Runs `sparkcube view` under some settings."""
+    write_deltalake(tmp_path / "orders", pyarrow.table({"amount": [10, 5]}))
+    group = {"source": "./orders", "measures": {"revenue": "sum(amount)"}}
+    (tmp_path / "m.yml").write_text(json.dumps({"name": "sales", "store": "./cubes", "measure_groups": {"o": group}}))
+    run("sparkcube", "process", "m.yml", env=ENVIRONMENT)
+
+    def view(name, *settings, code=0, **environment):
+        conf = [part for setting in settings for part in ("--conf", setting)]
+        arguments = ["view", "m.yml", name, "revenue", *conf]
+        return run("sparkcube", *arguments, code=code, env=ENVIRONMENT | environment, timeout=180)
+
+    return view
+
+
+def test_a_view_is_created_only_where_it_outlives_the_command(run, connect, view_of_a_cube):
+    hive = "spark.sql.catalogImplementation=hive"
+    view_of_a_cube("total", hive)
+    read = f"import sparkcube; print(sparkcube.local_spark(dict([{hive.split('=')}])).table('total').head()[0])"
+    assert run("python", "-c", read, env=ENVIRONMENT).stdout.split()[-1] == "15"
+
+    assert "until the server stops" in view_of_a_cube("total", SPARK_REMOTE=connect).stderr
+
+    other = [
+        "spark.sql.catalog.other=org.apache.spark.sql.execution.datasources.v2.jdbc.JDBCTableCatalog",
+        "spark.sql.catalog.other.url=jdbc:derby:memory:other;create=true",
+        "spark.sql.defaultCatalog=other",
+    ]
+    assert "cannot create the view" in view_of_a_cube("app.total", *other, code=1).stderr
+    assert "would end with this command" in view_of_a_cube("spark_catalog.default.total", *other, code=2).stderr
+
+
 def test_jars_that_cannot_be_fetched_get_a_short_message(run, tmp_path):
     (tmp_path / "ivy.xml").write_text(
         '<ivysettings><settings defaultResolver="none"/><resolvers><filesystem name="none"><artifact '

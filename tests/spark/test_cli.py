@@ -73,3 +73,14 @@ def test_from_init_to_report(shop, cli):
     ]
     assert "wrote orders.html" in cli("report", "orders.yml")
     assert "1 row appended" in (shop.folder / "orders.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["by_channel", "default.by_channel", "Spark_Catalog.default.by_channel"])
+def test_a_view_that_would_end_with_the_command_is_refused(shop, cli, name):
+    (shop.folder / "sales.yml").write_text(json.dumps(shop.model))
+
+    refusal = cli("view", "sales.yml", name, "revenue", code=2)
+
+    assert "would end with this command" in refusal
+    assert "--conf spark.sql.catalogImplementation=hive" in refusal
+    assert not shop.spark.catalog.tableExists("by_channel")
