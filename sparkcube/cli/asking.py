@@ -75,7 +75,7 @@ def _engine(target: str, var: Texts, conf: Texts) -> "Engine | Fallback":
 
 def _print(table: "pyarrow.Table", format_: Format, as_json: bool, output: Path | None) -> None:
     from sparkcube.display import tables
-    from sparkcube.engines.engine import NOTES
+    from sparkcube.results.headings import NOTES
 
     if notes := (table.schema.metadata or {}).get(NOTES):
         tell(notes.decode())

@@ -1,19 +1,12 @@
 """What an answer's Arrow fields say about its columns. A field with no metadata is a plain column."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 
 import pyarrow
 
+from sparkcube.results.headings import Kind
+
 ALL = "(all)"
-
-
-class Kind(StrEnum):
-    PLAIN = ""
-    MEMBER = "member"
-    MEASURE = "measure"
-    SUBTOTAL = "subtotal"
-    """How many of the last member columns a row sums over."""
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,11 @@ import pyarrow.compute
 import pyarrow.csv
 import pyarrow.parquet
 
-from sparkcube.display.columns import ALL, Column, Kind, columns_of
+from sparkcube.display.columns import ALL, Column, columns_of
 from sparkcube.display.view import Figure, View
 from sparkcube.errors import UsageError
 from sparkcube.formatting.values import formatted
+from sparkcube.results.headings import Kind
 
 MOST_ROWS = 1000
 

@@ -15,9 +15,10 @@ import pyarrow
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError, FileSizeError
 
-from sparkcube.display.columns import ALL, Column, Kind, columns_of
+from sparkcube.display.columns import ALL, Column, columns_of
 from sparkcube.errors import ChangedValuesWarning, UsageError
 from sparkcube.formatting.values import excel_code, formatted
+from sparkcube.results.headings import Kind
 from sparkcube.words import counted, some
 
 # Excel's limits.

@@ -19,11 +19,9 @@ from sparkcube.querying.question import NotInCubeError
 from sparkcube.querying.relations import Statement
 from sparkcube.querying.resolve import Asked, resolve
 from sparkcube.results.explanation import Explanation
+from sparkcube.results.headings import NOTES
 from sparkcube.store.state import CubeState
 from sparkcube.words import find
-
-NOTES = b"notes"
-"""In a table's metadata: why a column is NULL throughout, one reason a line."""
 
 
 class BadValueError(QueryError):

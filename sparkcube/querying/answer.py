@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 
 from sparkcube.model.calculations import names_behind
 from sparkcube.model.formula_parser import FormulaParser
@@ -18,23 +17,10 @@ from sparkcube.querying.routing import gaps
 from sparkcube.querying.rows import Rows
 from sparkcube.querying.time.timeline import Timeline
 from sparkcube.results.explanation import Explanation, Route
+from sparkcube.results.headings import Heading, Kind
 from sparkcube.sql.select import Join, Select, extend, matching, ordered, over, same, select, union_all
 
 _SUBTOTAL, _HAVING = "_subtotal", "_having"
-
-
-class Holds(StrEnum):
-    MEMBER = "member"
-    MEASURE = "measure"
-    SUBTOTAL = "subtotal"
-
-
-@dataclass(frozen=True)
-class Heading:
-    """What a column of an answer holds."""
-
-    kind: Holds
-    format: str = ""
 
 
 @dataclass(frozen=True)
@@ -89,10 +75,10 @@ class _Builder:
             rows, limit = self._first_rows(rows, order), None
         columns = {each.key.name: each.columns[0].name for each in self.cut.groupings}
         columns |= {value.name: column for column, value in values.items()}
-        headings = {key.name: Heading(Holds.MEMBER, self._format_of(key)) for key in query.by}
-        headings |= {value.name: Heading(Holds.MEASURE, self._format_of(value)) for value in values.values()}
+        headings = {key.name: Heading(Kind.MEMBER, self._format_of(key)) for key in query.by}
+        headings |= {value.name: Heading(Kind.MEASURE, self._format_of(value)) for value in values.values()}
         if query.subtotals:
-            columns[SUBTOTAL], headings[SUBTOTAL] = _SUBTOTAL, Heading(Holds.SUBTOTAL)
+            columns[SUBTOTAL], headings[SUBTOTAL] = _SUBTOTAL, Heading(Kind.SUBTOTAL)
         rows = ordered(select(rows, columns), [f"s.{each}" for each in order] if in_order else [], limit)
         routes = list(dict.fromkeys(self.measures.routes))
         missing = gaps(self.rows.state, sorted({route.measure_group for route in routes}))

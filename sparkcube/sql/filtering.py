@@ -31,15 +31,15 @@ def filters_as_calls(text: str) -> str:
 
 def _next_filter(words: list[Word]) -> int | None:
     for i in range(1, len(words)):
-        if (words[i].key, key_at(words, i + 1), key_at(words, i + 2)) == ("filter", "(", "where"):
+        if (words[i].syntax, key_at(words, i + 1), key_at(words, i + 2)) == ("filter", "(", "where"):
             return i
     return None
 
 
 def _start_of_operand(words: list[Word], end: int) -> int:
-    if words[end - 1].key not in (")", "end"):
+    if words[end - 1].syntax not in (")", "end"):
         return end - 1
-    openings = [i for i in range(end - 1) if words[i].key in ("(", "case") and after_group(words, i) == end]
+    openings = [i for i in range(end - 1) if words[i].syntax in ("(", "case") and after_group(words, i) == end]
     if not openings:
         return end - 1
     before = words[openings[0] - 1].key if openings[0] else ""

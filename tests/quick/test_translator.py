@@ -10,9 +10,9 @@ import pyarrow
 import pytest
 
 from sparkcube import NeedsSparkError
-from sparkcube.engines.duckdb import aggregates
 from sparkcube.engines.duckdb.connection import connect
-from sparkcube.engines.duckdb.dialect import to_duckdb
+from sparkcube.engines.duckdb.translating import aggregates
+from sparkcube.engines.duckdb.translating.dialect import to_duckdb
 from sparkcube.model import measures
 from sparkcube.sql.quoting import literal, quote
 
@@ -42,7 +42,7 @@ def run(sql):
     with DATABASE.cursor() as cursor:
         for name, table in DATA.items():
             cursor.register(name, table)
-        return pyarrow.table(cursor.sql(to_duckdb(sql, TABLES, ZONE)))
+        return pyarrow.table(cursor.sql(to_duckdb(sql, TABLES)))
 
 
 def rows(sql):
@@ -109,7 +109,7 @@ def test_long_expressions():
 def test_nested_divisions_do_not_double_the_sql():
     sql = f"SELECT sum(amount){' / count(shop) * 3' * 12} FROM sales"
 
-    assert len(to_duckdb(sql, TABLES, ZONE)) < 20_000
+    assert len(to_duckdb(sql, TABLES)) < 20_000
     assert rows(sql)[0][0] == pytest.approx(Decimal("11.5"), abs=Decimal("0.001"))
 
 
@@ -141,7 +141,7 @@ def test_a_midnight_in_the_middle_of_a_clock_change_fails():
     zone = "America/Toronto"
 
     with pytest.raises(duckdb.Error, match="inside a clock change"):
-        connect(zone).sql(to_duckdb("SELECT string(timestamp(DATE '1919-03-31'))", {}, zone)).fetchall()
+        connect(zone).sql(to_duckdb("SELECT string(timestamp(DATE '1919-03-31'))", {})).fetchall()
 
 
 def test_threads_share_nothing():
@@ -216,7 +216,7 @@ def test_what_fails_in_spark_fails_here(expression, message):
 )
 def test_statements_that_need_spark(sql, cause):
     with pytest.raises(NeedsSparkError, match=re.escape(cause)):
-        to_duckdb(sql, TABLES, ZONE)
+        to_duckdb(sql, TABLES)
 
 
 @pytest.mark.parametrize(
@@ -285,4 +285,4 @@ def test_statements_that_need_spark(sql, cause):
 )
 def test_expressions_that_need_spark(expression, cause):
     with pytest.raises(NeedsSparkError, match=re.escape(cause)):
-        to_duckdb(f"SELECT {expression} FROM sales", TABLES, ZONE)
+        to_duckdb(f"SELECT {expression} FROM sales", TABLES)

@@ -312,6 +312,7 @@ def test_the_command_line_says_why_there_is_no_answer(shop, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("calculation", "message"),
     [
+        ({"expr": "revenue", "format": "yyyy"}, "'yyyy' is no format for bigint"),
         ("revenue FILTER (WHERE product.category)", "FILTER takes a condition, not string"),
         variant("avg_per(revenue, code.month)", "date levels need a date"),
         variant("ytd(revenue, code)", "follows a hierarchy or a date"),

@@ -7,7 +7,7 @@ import pyarrow
 import pytest
 
 from sparkcube.engines.duckdb.connection import connect
-from sparkcube.engines.duckdb.dialect import to_duckdb
+from sparkcube.engines.duckdb.translating.dialect import to_duckdb
 from sparkcube.model.groups import MeasureState
 from sparkcube.model.merging import merge
 from sparkcube.sql.quoting import literal
@@ -69,7 +69,7 @@ def agree(spark, tmp_path_factory):
             expected = spark.sql(sql).toArrow()
         with connect(zone) as duck:
             duck.register("t", table)
-            found = pyarrow.table(duck.sql(to_duckdb(sql, TYPES, zone)))
+            found = pyarrow.table(duck.sql(to_duckdb(sql, TYPES)))
         assert found.column_names == expected.column_names
         pairs = zip(labels or found.column_names, map(plain, found.columns), map(plain, expected.columns), strict=True)
         wrong = [

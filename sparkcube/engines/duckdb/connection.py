@@ -28,5 +28,7 @@ def connect(time_zone: str) -> duckdb.DuckDBPyConnection:
     """A database in memory that can reach no file and no network. Each thread needs its own `cursor()`."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False, "enable_external_access": False})
     connection.execute("SET GLOBAL TimeZone = ?", [time_zone])
+    # DuckDB cannot see how large an Arrow dataset is, and would hold all the facts in memory to join a few members.
+    connection.execute("SET GLOBAL disabled_optimizers = 'join_order,build_side_probe_side'")
     connection.execute(_MACROS.format(zone="'" + time_zone.replace("'", "''") + "'"))
     return connection

@@ -14,8 +14,8 @@ import pyarrow.dataset
 
 from sparkcube.engines.duckdb.connection import connect
 from sparkcube.engines.duckdb.detail import require_detail, star
-from sparkcube.engines.duckdb.dialect import to_duckdb
 from sparkcube.engines.duckdb.tables import Version, latest
+from sparkcube.engines.duckdb.translating.dialect import to_duckdb
 from sparkcube.engines.engine import BadValueError, Engine
 from sparkcube.errors import NeedsSparkError, QueryError, StoreError
 from sparkcube.model.cube import Model
@@ -68,7 +68,7 @@ class DuckEngine(Engine):
     def fetch(self, statement: Statement) -> pyarrow.Table:
         tables, sql = self._tables(statement)
         try:
-            translated = to_duckdb(sql, {name: table.types for name, table in tables.items()}, self._zone)
+            translated = to_duckdb(sql, {name: table.types for name, table in tables.items()})
         except NeedsSparkError as error:
             raise _beyond_the_reader(str(error)) from None
         try:
@@ -79,10 +79,6 @@ class DuckEngine(Engine):
                 return cursor.sql(translated).to_arrow_table()
         except (duckdb.Error, OSError, pyarrow.ArrowException) as error:
             self._explain_failure(error, tables)
-
-    @property
-    def _zone(self) -> str:
-        return self.state.layout.model.time_zone
 
     def _tables(self, statement: Statement) -> tuple[dict[str, _Table], str]:
         """By name, and the statement with the facts among its relations written out."""

@@ -63,12 +63,16 @@ def latest(path: str, options: Mapping[str, str] | None, known: Version | None =
 
 @contextmanager
 def _opened(path: str, options: Mapping[str, str] | None) -> Iterator[tuple[DeltaTable, FileSystem | None]]:
-    """The table, and what must read its files if `deltalake` cannot."""
+    """The table, and what reads its files if that is not `deltalake`, which does so through Python."""
     folder = os.path.realpath(unquote(urlparse(path).path) if path.startswith("file:") else path)
-    if unquote(folder) == folder or not Path(folder).is_dir():
+    if not Path(folder).is_dir():
         yield DeltaTable(path, storage_options=dict(options or {})), None
+        return
+    files = SubTreeFileSystem(folder, LocalFileSystem())
+    if unquote(folder) == folder:
+        yield DeltaTable(path), files
         return
     # deltalake takes a %20 in a folder's real name for a space, however it is written. So it gets just the log.
     with TemporaryDirectory() as stand_in:
         Path(stand_in, "_delta_log").symlink_to(Path(folder, "_delta_log"), target_is_directory=True)
-        yield DeltaTable(stand_in), SubTreeFileSystem(folder, LocalFileSystem())
+        yield DeltaTable(stand_in), files

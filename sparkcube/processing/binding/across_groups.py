@@ -25,6 +25,7 @@ from sparkcube.processing.binding.analysis import (
     require,
     types_of,
 )
+from sparkcube.processing.binding.formats import require_suited
 from sparkcube.processing.binding.groups import GroupBinder
 
 
@@ -53,6 +54,8 @@ def check_across_groups(document: Document, model: Model, binders: Mapping[str, 
         items = {name: item for name, item in layer.items() if all(used in known for used in checked.uses[name])}
         nulls = {Term(used).id: f"CAST(NULL AS {known[used]})" for name in items for used in checked.uses[name]}
         known |= types_of(document, facts.selectExpr("1", *named(nulls)), items)
+    for name, calculation in model.calculations.items():
+        require_suited(document, ("calculations", name), calculation.format, known.get(name))
 
 
 def _check_scopes(

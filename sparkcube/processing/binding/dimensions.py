@@ -21,6 +21,7 @@ from sparkcube.processing.binding.analysis import (
     require_comparable,
     types_of,
 )
+from sparkcube.processing.binding.formats import require_suited
 from sparkcube.sql.quoting import quote
 from sparkcube.words import fold
 
@@ -60,5 +61,7 @@ def dimension_types(document: Document, dimension: Dimension, tables: Mapping[st
         for level in filter(lambda level: level.level, levels):
             here = (*place, "hierarchies", name)
             require(document, here, types.get(level.attribute), DATE_TYPES.__contains__, NOT_A_DATE)
+    for name, item in items.items():
+        require_suited(document, item.place, dimension.attributes[name].format, types.get(name))
     sound = {n: item for n, item in items.items() if require(document, item.place, types.get(n), is_plain, NOT_PLAIN)}
     return MemberTypes({name: types[name] for name in sound}, padded_items(frame, sound))

@@ -43,6 +43,7 @@ from sparkcube.processing.binding.analysis import (
 )
 from sparkcube.processing.binding.comparisons import as_in_sql
 from sparkcube.processing.binding.dimensions import MemberTypes
+from sparkcube.processing.binding.formats import require_suited
 from sparkcube.sql.expressions import as_call
 from sparkcube.sql.lengths import declared_type, is_padded
 from sparkcube.sql.working import OURS
@@ -79,6 +80,7 @@ class GroupBinder:
         self._rows()
         self._aggregates()
         self._inputs()
+        self._formats()
         for place, group, field in self.loaded.dated:
             if group == self.group.name:
                 self._require(place, field.base.alias, DATE_TYPES.__contains__, NOT_A_DATE)
@@ -201,6 +203,15 @@ class GroupBinder:
             new = {id_: expr for id_, expr in inputs.items() if id_ not in self.types and not plain_column(expr)}
             items = {id_: Item(self.place, f"({expr.sql})") for id_, expr in new.items()}
             self.types |= types_of(self.document, self.frame, items)
+
+    def _formats(self) -> None:
+        for name, attribute in self.group.attributes.items():
+            require_suited(
+                self.document, attribute_place(self.place, name), attribute.format, self.types.get("@" + name)
+            )
+        for name, measure in self.group.measures.items():
+            place = (*self.place, "measures", name)
+            require_suited(self.document, place, measure.format, self.types.get(measure_key(name)))
 
     def _timed(self, name: str, measure: Measure) -> Measure:
         """A balance with its time settled: a dimension stands for its date, and a timestamp for its day."""

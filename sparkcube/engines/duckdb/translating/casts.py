@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlglot import exp
 
-from sparkcube.engines.duckdb.values import Typed, duck_cast, duck_type, fill, is_decimal, refuse
+from sparkcube.engines.duckdb.translating.values import Typed, duck_cast, duck_type, fill, is_decimal, refuse
 from sparkcube.errors import NeedsSparkError
 from sparkcube.model.layout import DATE_TYPES, INTEGER_TYPES, is_numeric
 from sparkcube.sql.decimals import digits

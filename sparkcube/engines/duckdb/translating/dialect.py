@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from sqlglot.errors import ParseError, SqlglotError
 
-from sparkcube.engines.duckdb.parsing import parse
-from sparkcube.engines.duckdb.statements import Statement
+from sparkcube.engines.duckdb.translating.parsing import parse
+from sparkcube.engines.duckdb.translating.statements import Statement
 from sparkcube.errors import NeedsSparkError
 
 
-def to_duckdb(sql: str, tables: Mapping[str, Mapping[str, str]], time_zone: str) -> str:
-    """SQL for a database from `connect(time_zone)`. `tables` has the Spark type of each column of each table.
+def to_duckdb(sql: str, tables: Mapping[str, Mapping[str, str]]) -> str:
+    """SQL for a database from `connect`. `tables` has the Spark type of each column of each table.
 
     The zone's rules are applied by that database's macros, so that constants and columns follow the same ones.
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from sparkcube.engines.duckdb.casts import common_type, convert, operand_type
-from sparkcube.engines.duckdb.strings import lower
-from sparkcube.engines.duckdb.values import Typed, refuse
+from sparkcube.engines.duckdb.translating.casts import common_type, convert, operand_type
+from sparkcube.engines.duckdb.translating.strings import lower
+from sparkcube.engines.duckdb.translating.values import Typed, refuse
 from sparkcube.model.layout import is_plain
 
 

@@ -1,8 +1,8 @@
 """The aggregates that put their values in order: percentiles, the mode, lists, max_by and min_by."""
 
-from sparkcube.engines.duckdb.rowsets import Rowset, SortKey
-from sparkcube.engines.duckdb.signatures import Translation, implicit
-from sparkcube.engines.duckdb.values import NULL, Typed, fill_by_name, number, refuse, require, string
+from sparkcube.engines.duckdb.translating.rowsets import Rowset, SortKey
+from sparkcube.engines.duckdb.translating.signatures import Translation, implicit
+from sparkcube.engines.duckdb.translating.values import NULL, Typed, fill_by_name, number, refuse, require, string
 from sparkcube.model.layout import is_plain
 
 # The value at the position {0}, between those at the whole positions around it, {1} and {2}.

@@ -1,7 +1,7 @@
 """Spark's arithmetic, as DuckDB SQL that gives the same types and digits."""
 
-from sparkcube.engines.duckdb.casts import FLOATING_TYPES, convert, operand_type, wider
-from sparkcube.engines.duckdb.values import Typed, duck_cast, fill, fill_by_name, is_decimal, refuse
+from sparkcube.engines.duckdb.translating.casts import FLOATING_TYPES, convert, operand_type, wider
+from sparkcube.engines.duckdb.translating.values import Typed, duck_cast, fill, fill_by_name, is_decimal, refuse
 from sparkcube.errors import NeedsSparkError
 from sparkcube.model.layout import INTEGER_TYPES, is_numeric
 from sparkcube.sql.decimals import digits, of_operation

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from sparkcube.engines.duckdb.casts import alike, convert
-from sparkcube.engines.duckdb.comparisons import compare
-from sparkcube.engines.duckdb.dates import DATES
-from sparkcube.engines.duckdb.numeric import NUMERIC
-from sparkcube.engines.duckdb.signatures import Translation, apply, implicit, quoted_text
-from sparkcube.engines.duckdb.strings import STRINGS
-from sparkcube.engines.duckdb.values import Typed, fill, refuse, require, string
+from sparkcube.engines.duckdb.translating.casts import alike, convert
+from sparkcube.engines.duckdb.translating.comparisons import compare
+from sparkcube.engines.duckdb.translating.dates import DATES
+from sparkcube.engines.duckdb.translating.numeric import NUMERIC
+from sparkcube.engines.duckdb.translating.signatures import Translation, apply, implicit, quoted_text
+from sparkcube.engines.duckdb.translating.strings import STRINGS
+from sparkcube.engines.duckdb.translating.values import Typed, fill, refuse, require, string
 from sparkcube.model.layout import INTEGER_TYPES, is_plain
 
 _SKETCHES = ("approx_", "percentile_approx", "hll_", "kll_", "theta_")

@@ -3,9 +3,9 @@
 import re
 from functools import partial
 
-from sparkcube.engines.duckdb.casts import convert
-from sparkcube.engines.duckdb.signatures import Translation, form, implicit, quoted_text
-from sparkcube.engines.duckdb.values import Typed, duck_cast, fill_by_name, refuse, require, string
+from sparkcube.engines.duckdb.translating.casts import convert
+from sparkcube.engines.duckdb.translating.signatures import Translation, form, implicit, quoted_text
+from sparkcube.engines.duckdb.translating.values import Typed, duck_cast, fill_by_name, refuse, require, string
 from sparkcube.model.layout import DATE_TYPES
 
 _DAY_SECONDS = 86_400

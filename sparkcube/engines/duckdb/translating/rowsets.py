@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sparkcube.engines.duckdb.values import Typed
+from sparkcube.engines.duckdb.translating.values import Typed
 
 
 class SortKey(NamedTuple):

@@ -3,13 +3,21 @@
 from collections.abc import Sequence
 from functools import partial
 
-from sparkcube.engines.duckdb.arithmetic import ROUNDED_QUOTIENT, power_of_ten, scaled, unscaled
-from sparkcube.engines.duckdb.casts import convert
-from sparkcube.engines.duckdb.moments import MOMENTS, where_both
-from sparkcube.engines.duckdb.ordered import ORDERED, WITHIN_GROUP
-from sparkcube.engines.duckdb.rowsets import Rowset
-from sparkcube.engines.duckdb.signatures import Translation, apply, implicit
-from sparkcube.engines.duckdb.values import Typed, duck_cast, fill, fill_by_name, is_decimal, refuse, require
+from sparkcube.engines.duckdb.translating.arithmetic import ROUNDED_QUOTIENT, power_of_ten, scaled, unscaled
+from sparkcube.engines.duckdb.translating.casts import convert
+from sparkcube.engines.duckdb.translating.moments import MOMENTS, where_both
+from sparkcube.engines.duckdb.translating.ordered import ORDERED, WITHIN_GROUP
+from sparkcube.engines.duckdb.translating.rowsets import Rowset
+from sparkcube.engines.duckdb.translating.signatures import Translation, apply, implicit
+from sparkcube.engines.duckdb.translating.values import (
+    Typed,
+    duck_cast,
+    fill,
+    fill_by_name,
+    is_decimal,
+    refuse,
+    require,
+)
 from sparkcube.model.layout import INTEGER_TYPES, is_plain
 from sparkcube.model.merging import average_type
 from sparkcube.sql.decimals import digits

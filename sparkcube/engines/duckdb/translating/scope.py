@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from sparkcube.engines.duckdb.values import Typed, refuse
+from sparkcube.engines.duckdb.translating.values import Typed, refuse
 from sparkcube.errors import NeedsSparkError
 
 

@@ -7,7 +7,7 @@ from sqlglot import exp
 from sqlglot.dialects.spark import Spark
 from sqlglot.parsers.spark import SparkParser
 
-from sparkcube.engines.duckdb.values import refuse
+from sparkcube.engines.duckdb.translating.values import refuse
 
 _BINARY = (
     *(exp.Add, exp.Sub, exp.Mul, exp.And, exp.Or),

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from sparkcube.engines.duckdb.arithmetic import (
+from sparkcube.engines.duckdb.translating.arithmetic import (
     ROUNDED_QUOTIENT,
     operate,
     power_of_ten,
@@ -10,9 +10,9 @@ from sparkcube.engines.duckdb.arithmetic import (
     unscaled,
     whole_quotient,
 )
-from sparkcube.engines.duckdb.casts import FLOATING_TYPES, convert, wider
-from sparkcube.engines.duckdb.signatures import Translation, form, implicit, whole_number
-from sparkcube.engines.duckdb.values import Typed, duck_cast, fill, is_decimal, require
+from sparkcube.engines.duckdb.translating.casts import FLOATING_TYPES, convert, wider
+from sparkcube.engines.duckdb.translating.signatures import Translation, form, implicit, whole_number
+from sparkcube.engines.duckdb.translating.values import Typed, duck_cast, fill, is_decimal, require
 from sparkcube.model.layout import INTEGER_TYPES, is_numeric
 from sparkcube.sql.decimals import digits
 

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from sparkcube.engines.duckdb.signatures import Translation, form, implicit
-from sparkcube.engines.duckdb.values import Typed, fill, number, string
+from sparkcube.engines.duckdb.translating.signatures import Translation, form, implicit
+from sparkcube.engines.duckdb.translating.values import Typed, fill, number, string
 
 _SPACE, _EMPTY, _ALL = string(" "), string(""), number("2147483647")
 _AT_LEAST_0 = "CASE WHEN {1} < 0 THEN 0 ELSE {1} END"

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from sparkcube.engines.duckdb.casts import common_type, convert
-from sparkcube.engines.duckdb.expressions import Expressions, direction
-from sparkcube.engines.duckdb.parsing import refuse_node
-from sparkcube.engines.duckdb.scope import Column, Scope
-from sparkcube.engines.duckdb.values import Typed, fill, identifier, refuse
+from sparkcube.engines.duckdb.translating.casts import common_type, convert
+from sparkcube.engines.duckdb.translating.expressions import Expressions, direction
+from sparkcube.engines.duckdb.translating.parsing import refuse_node
+from sparkcube.engines.duckdb.translating.scope import Column, Scope
+from sparkcube.engines.duckdb.translating.values import Typed, fill, identifier, refuse
 
 _JOINS = {
     ("", ""): "INNER",

@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from sparkcube.engines.duckdb.casts import convert
-from sparkcube.engines.duckdb.values import Typed, UnfitArgumentsError, fill, refuse, require
+from sparkcube.engines.duckdb.translating.casts import convert
+from sparkcube.engines.duckdb.translating.values import Typed, UnfitArgumentsError, fill, refuse, require
 from sparkcube.model.layout import DATE_TYPES, INTEGER_TYPES, is_numeric, is_plain
 
 Translation = Callable[..., Typed]

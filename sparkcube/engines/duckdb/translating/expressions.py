@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from sparkcube.engines.duckdb.aggregates import AGGREGATES, RANKINGS, aggregate
-from sparkcube.engines.duckdb.arithmetic import negate, operate, whole_quotient
-from sparkcube.engines.duckdb.casts import alike, convert, type_named
-from sparkcube.engines.duckdb.comparisons import compare, compare_to_constant, ilike, is_in, like
-from sparkcube.engines.duckdb.dates import add_days, add_interval
-from sparkcube.engines.duckdb.functions import function
-from sparkcube.engines.duckdb.ordered import extreme_by
-from sparkcube.engines.duckdb.parsing import refuse_node
-from sparkcube.engines.duckdb.rowsets import Rowset, SortKey
-from sparkcube.engines.duckdb.scope import Scope
-from sparkcube.engines.duckdb.values import NULL, Typed, binary, number, refuse, string
+from sparkcube.engines.duckdb.translating.aggregates import AGGREGATES, RANKINGS, aggregate
+from sparkcube.engines.duckdb.translating.arithmetic import negate, operate, whole_quotient
+from sparkcube.engines.duckdb.translating.casts import alike, convert, type_named
+from sparkcube.engines.duckdb.translating.comparisons import compare, compare_to_constant, ilike, is_in, like
+from sparkcube.engines.duckdb.translating.dates import add_days, add_interval
+from sparkcube.engines.duckdb.translating.functions import function
+from sparkcube.engines.duckdb.translating.ordered import extreme_by
+from sparkcube.engines.duckdb.translating.parsing import refuse_node
+from sparkcube.engines.duckdb.translating.rowsets import Rowset, SortKey
+from sparkcube.engines.duckdb.translating.scope import Scope
+from sparkcube.engines.duckdb.translating.values import NULL, Typed, binary, number, refuse, string
 from sparkcube.sql.decimals import OPERATORS
 
 _COMPARISONS: dict[type[exp.Expr], str] = {

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from sparkcube.engines.duckdb.rowsets import Rowset
-from sparkcube.engines.duckdb.signatures import Translation, implicit
-from sparkcube.engines.duckdb.values import Typed, fill_by_name, require
+from sparkcube.engines.duckdb.translating.rowsets import Rowset
+from sparkcube.engines.duckdb.translating.signatures import Translation, implicit
+from sparkcube.engines.duckdb.translating.values import Typed, fill_by_name, require
 
 # In these forms {0} is the number of rows, {1} the covariance, {2} the variance of x and {3} that of y, all as of a
 # population. {4} and {5} are the means of x and y.
