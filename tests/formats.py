@@ -13,7 +13,7 @@ import sparkcube
 from tests.shop import BATCH_IDS, FEB, JAN, ORDER_COLUMNS, Died, Shop, at, die, order
 
 STORED = Path(__file__).parent / "stored"
-KINDS = ("detail", "aggregates", "staged", "generations", "pushed")
+KINDS = ("detail", "aggregates", "staged", "generations", "pushed", "inputs")
 MEASURES = {"buyers": "count(distinct buyer)", "mean": "avg(amount)"}
 STORE_COLUMNS = {"id": "int", "region": "string", "note": "string"}
 ORDERS = [
@@ -41,6 +41,8 @@ def shop_in(spark, folder, kind):
     shop.group["measures"] |= MEASURES
     if kind == "detail":
         shop.group["storage"] = "detail"
+    elif kind == "inputs":
+        shop.group["storage"], shop.group["attributes"]["way"] = "detail", "reverse(channel)"
     elif kind == "pushed":
         shop.group["source"] = store["source"] = {"push": True}
     elif kind in ("staged", "generations"):

@@ -4,9 +4,10 @@ import shutil
 
 import pytest
 
+import sparkcube
 from sparkcube.store.schema import FORMAT_VERSION
 from tests.formats import ORDERS, archives, kind_of, register_stores, shop_in
-from tests.shop import JAN, ORDER_COLUMNS, actions, order, reasons, variant
+from tests.shop import JAN, ORDER_COLUMNS, actions, arrow_rows, order, reasons, variant
 
 
 def of_kinds(*kinds):
@@ -31,6 +32,16 @@ def test_new_rows_are_added(shop):
     assert actions(shop.process()) == {"2026-01": "add", "2026-02": "skip"}
     assert [run.status for run in shop.cube.history()] == ["succeeded"] * 2
     assert [row.key for row in shop.cube.key_errors().collect()] == ["9"]
+
+
+@of_kinds("inputs")
+def test_the_detail_gains_its_inputs_with_no_source(shop, archive):
+    with shop.without_files(shop.data_files()):
+        run = shop.cube.process("index")
+
+    assert set(actions(run).values()) == {"index" if archive.name.startswith("format-1-") else "skip"}
+    assert arrow_rows(sparkcube.open(shop.folder / "cubes" / "sales").query("revenue", "way")) == [("bew", 17)]
+    assert set(actions(shop.process()).values()) == {"skip"}
 
 
 @of_kinds("staged")
