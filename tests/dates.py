@@ -137,7 +137,7 @@ def coarsest(dates, levels):
     return next(level for level in levels if all(map(is_whole, level.touched(dates.days))))
 
 
-def window(dates, functions, time, finest, last_fact):
+def window(dates, functions, time, finest, last_fact, names_weeks):
     """The days that are read, given the functions from the outside in; None where nothing bounds a shift."""
     levels, is_retail, own = TIMES[time], time == "date.retail", None
     by_kind = {level.kind: level for level in levels}
@@ -156,7 +156,8 @@ def window(dates, functions, time, finest, last_fact):
         if name == "previous":
             dates = replace(dates, days=frozenset(shifted(dates.days, step, count, levels, is_retail)))
         elif name == "last_year":
-            step, count = (own, 52) if own.kind == "week" and not is_retail else (by_kind["year"], 1)
+            by_weeks = own.kind == "week" and (finest or names_weeks) and not is_retail
+            step, count = (own, 52) if by_weeks else (by_kind["year"], 1)
             dates = replace(dates, days=frozenset(shifted(dates.days, step, count, levels, is_retail)))
         elif name == "at":
             dates = replace(dates, days=frozenset(day for period in step.touched(dates.days) for day in period))
@@ -305,7 +306,7 @@ class Question:
     def _cells(self, level, channel):
         of_dates = [each for each in self.conditions if each.test]
         on_pattern = [each.pattern for each in self.conditions if each.pattern]
-        universe = CALENDAR if self.time.startswith("date") else days(date(2020, 1, 1), EVERY_DAY[-1])
+        universe = days(CALENDAR[0] if self.time.startswith("date") else date(2020, 1, 1), EVERY_DAY[-1])
         selected = {day for day in universe if all(each.test(day) for each in of_dates)}
         last_fact, by_day = max(fact.day for fact in self.facts), defaultdict(list)
         for fact in self.facts:
@@ -316,10 +317,10 @@ class Question:
             periods = level.touched(day for day in selected if all(test(day) for test in on_pattern))
             periods = [period for period in periods if period[0] <= last_fact] or periods
             cells = {level.of(p[0]): Dates(frozenset(selected.intersection(p)), True, True) for p in periods}
-        out = {}
+        out, names_weeks = {}, any(".week =" in each.sql for each in of_dates)
         for member, dates in cells.items():
             for i, (measure, functions) in enumerate(self.values.values()):
-                read = window(dates, functions, self.time, level, last_fact) or ()
+                read = window(dates, functions, self.time, level, last_fact, names_weeks) or ()
                 if value := MEASURES[measure]([fact for day in by_day.keys() & read for fact in by_day[day]]):
                     out[(*filter(None, [channel]), *member), i] = value
         return out

@@ -127,11 +127,14 @@ class FormulaParser:
         field = names.field(text)
         hierarchies = list(names.roles[field.role].hierarchies) if field.role else []
         named = find(parts[1], hierarchies) if len(parts) > 2 else None
-        above = names.levels(text)
+        paths: dict[tuple[Field, ...], Time] = {}
         for hierarchy in [named] if named else hierarchies:
             levels = names.hierarchy([field.role, hierarchy]) or ()
-            if levels[: len(above)] == above:
-                return _following(levels, hierarchy), field
+            if field in levels:
+                paths.setdefault(levels[: levels.index(field)], _following(levels, hierarchy))
+        if paths:
+            # A level with other parents in another hierarchy goes with whichever the question uses.
+            return next(iter(paths.values())) if len(paths) == 1 else Time(field.role), field
         return Time(field.role, field.base), field if field.level else None
 
 

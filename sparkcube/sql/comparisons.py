@@ -56,11 +56,27 @@ def only_compares(sql: str) -> bool:
     return all(isinstance(column.parent, (*_COMPARISONS, exp.Is)) for column in parse(sql).find_all(exp.Column))
 
 
+def only_lists(sql: str) -> bool:
+    """Whether it names what it selects, with no negation and no open range."""
+    return parse(sql).find(exp.Not, exp.NEQ, exp.NullSafeNEQ, exp.LT, exp.LTE, exp.GT, exp.GTE) is None
+
+
+def only_excludes(sql: str) -> bool:
+    """Whether it names what it leaves out, as `<>` and NOT IN do."""
+    tree = parse(sql).unnest()
+    if isinstance(tree, exp.Not):
+        return isinstance(tree.this.unnest(), exp.Predicate) and only_lists(tree.this.sql("spark"))
+    return isinstance(tree, exp.NEQ | exp.NullSafeNEQ) or bool(tree.args.get("negate"))
+
+
 def uses_of(sql: str, column: str) -> set[Use]:
     """What an expression takes of a timestamp, which is one word in it."""
     words, uses = words_of(sql), set()
     for i, word in enumerate(words):
         if word.key != column.lower():
+            continue
+        if key_at(words, i + 1) == "is" and "null" in (key_at(words, i + 2), key_at(words, i + 3)):
+            uses.add(Use.DAY)
             continue
         opening = max((j for j in range(i) if words[j].key == "(" and after_group(words, j) > i), default=0)
         inside = [each.key for each in words[opening + 1 : after_group(words, opening) - 1]]

@@ -1,6 +1,8 @@
 """Python values as Spark SQL."""
 
 import math
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -14,6 +16,16 @@ class Written:
     """A constant as a user wrote it in SQL, such as `DATE '2025-01-01'` or `current_date() - 7`."""
 
     sql: str
+
+
+def date_in(value: object) -> date | None:
+    """The date that a value plainly is, if it is one."""
+    if isinstance(value, Written):
+        found = re.fullmatch(r"(?:date\s*)?'(\d{4}-\d\d-\d\d)'", value.sql, re.I)
+        value = found and found[1]
+    with suppress(ValueError):
+        value = date.fromisoformat(value) if isinstance(value, str) else value
+    return value if type(value) is date else None
 
 
 def value_sql(value: object) -> str:

@@ -32,6 +32,7 @@ def calendar_row(day):
         "month_of_year": fiscal(day)[2],
         # As in AdventureWorks, these years interleave.
         "bad_fy": fiscal(day)[0] - (day.month == 8),
+        "bad_month": day.month,
         "r52": retail(day)[0],
         "week": retail(day)[3],
         "is_launch": day.year == 2025 and day.month == 5,
@@ -48,7 +49,7 @@ def shop(spark, tmp_path_factory):
 
     facts = [
         {"d": day, "sold": datetime(day.year, day.month, day.day, 10), "n": 1}
-        | dict.fromkeys(["date_id", "late_id", "work_id", "header_id"], key(day))
+        | dict.fromkeys(["date_id", "late_id", "work_id", "today_id", "header_id"], key(day))
         | {"month_id": key(day) // 100}
         for day in DAYS
     ]
@@ -57,7 +58,7 @@ def shop(spark, tmp_path_factory):
     hierarchies = {
         "calendar": ["year", "month", "dom"],
         "fiscal": ["fy", "month_of_year"],
-        "bad": ["bad_fy", "month_of_year"],
+        "bad": ["bad_fy", "bad_month"],
         "retail": ["r52", "week"],
     }
 
@@ -66,24 +67,35 @@ def shop(spark, tmp_path_factory):
         return {"source": source, "key": "id", "attributes": attributes, "hierarchies": hierarchies}
 
     months = [{"id": y * 100 + m, "year": y, "month": m} for y in (2024, 2025, 2026) for m in range(1, 13)][2:]
-    headers = [{"id": key(day) + n * 10**8, "placed": day, "odd": day.day % 2 == n} for day in DAYS for n in (0, 1)]
+    headers = [
+        {"id": key(day) + n * 10**8, "placed": day, "odd": day.day % 2 == n, "month": day.month}
+        for day in DAYS
+        for n in (0, 1)
+    ]
     shop.model["dimensions"] = {
         "date": calendar("dates", days(date(2023, 1, 1), date(2026, 12, 31))),
         "late": calendar("late", days(date(2024, 10, 20), date(2025, 12, 31))),
         "work": calendar("work", [day for day in DAYS if day.weekday() < 5]),
+        # It ends today, and has members for "unknown" and "never".
+        "today": calendar("today", [date(1900, 1, 1), *days(DAYS[0], date(2025, 6, 18)), date(9999, 12, 1)]),
         "period": {
             "source": table("months", months),
             "key": "id",
             "attributes": {"year": "year", "month": "month"},
             "hierarchies": {"calendar": ["year", "month"]},
         },
-        "header": {"source": table("headers", headers), "key": "id", "attributes": {"placed": "placed", "odd": "odd"}},
+        "header": {
+            "source": table("headers", headers),
+            "key": "id",
+            "attributes": {"placed": "placed", "odd": "odd", "month": "month"},
+        },
     }
     shop.group.update(
         dimensions={
             "date": "date_id",
             "late": "late_id",
             "work": "work_id",
+            "today": "today_id",
             "period": "month_id",
             "header": "header_id",
         },
@@ -155,6 +167,29 @@ CASES = [
     ("max_per(ytd(sales, day), day.month)", None, Q1, [90]),
     ("last_year(sum_per(mtd(sales, day), day.day), day)", None, FEBRUARY, [435]),
     ("last_year(share_of_total(sales, day.month), day)", ["day.year", "day.month"], "month(day) = 2", [1]),
+    ("mtd(sales, day)", ["day.day", "dayofweek(day)"], "day = '2025-03-20'", [20]),
+    ("mtd(sales, day)", "day(day)", "yr = 2025 AND month(day) = 3 AND day < '2025-03-04'", [1, 2, 3]),
+    ("ytd(sales, day)", "dayofweek(day) = 2 as monday", FEBRUARY, [51, 8]),
+    ("ytd(sales, day)", None, "yr = 2025 AND month(day) = 3 AND day(day) = 15", [74]),
+    ("ytd(sales, day)", "day.month", "yr = 2025 AND weekofyear(day) = 10", [68]),
+    ("ytd(sales, day)", None, f"{FEBRUARY} AND day <> '2025-01-05'", [59]),
+    ("last_year(sales, day)", None, "day BETWEEN '2025-01-27' AND '2025-03-02'", [36]),
+    ("last_year(sales, day)", "yr = 2025 as now", "yr = 2025", [366]),
+    ("last_year(sales, date)", "date.is_launch", "date.year = 2025 AND date.month = 5", [31]),
+    ("last_year(sales, date)", None, "year(date.d) >= 2025", [366]),
+    ("ytd(sales, date)", None, "date.year NOT IN (2023, 2024)", [365]),
+    ("last_year(sales, date)", None, "date.year <> 2023", [None]),
+    ("last_year(sales, date)", None, "date.month BETWEEN 1 AND 12", [None]),
+    ("ytd(sales, date)", "header.odd", "date.fy = 2025", [186, 179]),
+    ("wtd(sales, date)", None, "date.d = '2025-03-04'", [3]),
+    ("previous(sales, date)", None, "date.d BETWEEN '2024-07-01' AND '2025-06-30'", [182]),
+    ("ytd(sales, header.placed)", "header.month", "header.month < 4 AND year(header.placed) = 2025", [31, 59, 90]),
+    ("ytd(sales, sold)", None, "sold IS NOT NULL", [365]),
+    ("previous(sales, today.calendar)", "today.month", "today.year = 2025 AND today.month = 6", [31]),
+    ("previous(sales, today.calendar)", None, "today.d BETWEEN '2025-06-01' AND '2025-06-30'", [31]),
+    ("last_year(sales, today.calendar)", None, "today.d BETWEEN '2025-06-01' AND '2025-06-18'", [18]),
+    ("last_year(sales, today.calendar)", None, "today.year = 2025", [366]),
+    ("ytd(sales, today.calendar)", None, None, [169]),
     ("ytd(ignoring(sales, day), day)", None, FEBRUARY, [731]),
 ]
 

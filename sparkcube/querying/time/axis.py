@@ -10,8 +10,17 @@ from sparkcube.model.terms import Time
 from sparkcube.querying.rows import Rows
 from sparkcube.querying.time.attributes import Kind
 from sparkcube.querying.time.calendars import GREGORIAN, Calendar, Hierarchy
-from sparkcube.querying.time.dates import Run, date_of
-from sparkcube.querying.time.days import MOST_YEARS, Days, PlainDays, TableDays, date_of_role, is_calendar, whole_years
+from sparkcube.querying.time.dates import EVERY_DAY, Run, date_of
+from sparkcube.querying.time.days import (
+    MOST_YEARS,
+    Days,
+    PlainDays,
+    TableDays,
+    date_of_role,
+    has_regular_dates,
+    is_calendar,
+    whole_years,
+)
 from sparkcube.querying.time.grains import Grains
 
 # Plain dates have no ends, so a condition that still holds this many years from any fact is taken to have none either.
@@ -28,15 +37,17 @@ class Axis:
     of_facts: Run
     """It has every day with facts."""
 
-    def followed(self, time: Time, named: Sequence[Field]) -> Hierarchy:
-        """A role's name stands for the hierarchy that has the most of the `named` fields."""
+    def followed(self, time: Time, by: Sequence[Field], named: Sequence[Field]) -> Hierarchy:
+        """A role's name stands for the hierarchy that has the most of `by`, and then of all that is `named`."""
         if time.date:
             return GREGORIAN
         hierarchies = self.calendar.hierarchies
         if time.hierarchy:
             hierarchy = hierarchies[time.hierarchy]
         else:
-            hierarchy = max(hierarchies.values(), key=lambda each: _fit(each, named), default=GREGORIAN)
+            hierarchy = max(
+                hierarchies.values(), key=lambda each: (_fit(each, by)[0], _fit(each, named)), default=GREGORIAN
+            )
         if hierarchy.fault:
             raise QueryError(f"{hierarchy.fault}. Mend the calendar, or follow another of its hierarchies.")
         return hierarchy
@@ -53,7 +64,7 @@ def axis_of(
         raise QueryError(f"a time function follows a hierarchy or a date, and {date.name} is neither.")
     if date is None or any(time.date is None for time in times):
         return _of_role(rows, group, role, date, times, named)
-    if role and _speaks_of_calendar(rows, group, date, named) and is_calendar(rows, role):
+    if role and _speaks_of_calendar(rows, group, date, named) and has_regular_dates(rows, date):
         return _of_role(rows, group, role, date, times, named)
     grains = Grains.of_date(rows, date)
     facts = grains.with_facts(groups)
@@ -73,7 +84,9 @@ def _of_role(
 ) -> Axis | None:
     dimension = rows.names.roles[role]
     own = date_of_role(role, dimension, rows.layout.types)
-    if date and own and date != own:
+    if date and date != own and not is_calendar(rows, role):
+        own = date
+    if date and date != own:
         other = next((field.owner.name for field in named if field.base != date), role)
         raise QueryError(
             f"a time function that follows {date.name} cannot go with {other}. "
@@ -84,7 +97,10 @@ def _of_role(
     calendar = days.calendar()
     if calendar is None:
         return None
-    return Axis(days, calendar, Grains.of_calendar(days, calendar), calendar.known.span, calendar.known.span)
+    first, last = calendar.known.span
+    # With room for the rest of the year in which the table ends.
+    span = first, min(last + 371, EVERY_DAY.span[1])
+    return Axis(days, calendar, Grains.of_calendar(days, calendar), span, (first, last))
 
 
 def _only_hierarchy(rows: Rows, role: str, times: Sequence[Time], named: Sequence[Field]) -> str:

@@ -19,6 +19,8 @@ from sparkcube.querying.time.levels import (
     length_of,
 )
 
+MOST_STRAY_DATES = 5
+
 Path = tuple[tuple[Hashable, ...], ...]
 """For each level from the top, the name of a member and then its keys."""
 
@@ -58,6 +60,13 @@ class Calendar:
         return [level for each in (*self.sound, *([GREGORIAN] if self.dated else [])) for level in each.levels]
 
 
+def without_strays(days: Sequence[int]) -> Sequence[int]:
+    """Leaves out the few dates, years away from the rest, that stand for "unknown" or "never"."""
+    cuts = [0, *(i for i in range(1, len(days)) if days[i] - days[i - 1] > 2 * YEAR_LENGTH), len(days)]
+    kept = [(start, end) for start, end in pairwise(cuts) if end - start > MOST_STRAY_DATES]
+    return days[kept[0][0] : kept[-1][1]] if kept else days
+
+
 def known_days(days: Sequence[int]) -> Known:
     gaps = [after - before for before, after in pairwise(days)] or [1]
     # A weekend and a holiday or two are a rule, and a longer gap is a hole.
@@ -66,9 +75,8 @@ def known_days(days: Sequence[int]) -> Known:
 
 def is_regular(days: Sequence[int]) -> bool:
     """Whether dates follow each other as those of a calendar do: by the day, by the week or by the month."""
-    gaps = [after - before for before, after in pairwise(days)]
+    gaps = [after - before for before, after in pairwise(without_strays(days))]
     usual = median(gaps or [0])
-    # A few may stand apart, as the dates for "unknown" and "never" do.
     return len(days) >= 12 and sum(abs(gap - usual) > 3 for gap in gaps) <= len(gaps) / 20
 
 
@@ -99,12 +107,16 @@ def read_hierarchy(
     return Hierarchy(name, tuple(fields[: len(spans)]), tuple(levels))
 
 
-def level_from(periods: Sequence[Run], calendar: Calendar) -> Level:
-    """Of an attribute that is in no hierarchy."""
+def level_from(periods: Sequence[Run], calendar: Calendar) -> Level | None:
+    """Of an attribute that is in no hierarchy, if its members are periods of much the same length."""
     length = length_of(periods, calendar.known)
-    if not calendar.dated:
-        return Listed(tuple(periods), length * calendar.levels[-1].length)
-    return by_rule(periods, length) or Listed(_completed(periods, {}), length)
+    if calendar.dated and periods[1:] and (rule := by_rule(periods, length)):
+        return rule
+    sizes = [after[0] - period[0] for period, after in pairwise(periods)] + [periods[-1][1] - periods[-1][0] + 1]
+    spread = max(length / 3, calendar.known.slack)
+    if len(periods) < 4 or max(sizes) > length + spread or min(sizes[1:-1]) < length - spread:
+        return None
+    return Listed(_completed(periods, {}), length * (1 if calendar.dated else calendar.levels[-1].length))
 
 
 def _lengths(spans: Sequence[Mapping[Path, Run]], known: Known) -> list[float]:

@@ -1,8 +1,9 @@
 """A list of days with their attributes: the members of a calendar dimension, or the plain dates around the facts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 from sparkcube.errors import QueryError
 from sparkcube.model.dimensions import Dimension
@@ -12,12 +13,22 @@ from sparkcube.model.layout import DATE_TYPES
 from sparkcube.model.names import visible
 from sparkcube.querying.rows import Rows
 from sparkcube.querying.time.attributes import Anchor, Derived, Kind, derive, link_of, reads_only, tells_the_time
-from sparkcube.querying.time.calendars import Calendar, Path, is_regular, known_days, read_hierarchy
+from sparkcube.querying.time.calendars import (
+    MOST_STRAY_DATES,
+    Calendar,
+    Hierarchy,
+    Path,
+    is_regular,
+    known_days,
+    read_hierarchy,
+    without_strays,
+)
 from sparkcube.querying.time.dates import Run, date_of, number_of
-from sparkcube.sql.select import Select, distinct, extend, over, select
+from sparkcube.sql.select import Select, distinct, extend, ordered, over, select
 
 DAY = "_day"
 MOST_YEARS = 300
+MOST_MEMBERS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -91,18 +102,27 @@ class TableDays(Days):
         names, role = self.rows.names, self.role
         wanted = list(names.roles[role].hierarchies) if self.date else [self.hierarchy]
         hierarchies = {name: names.hierarchy([role, name]) or () for name in wanted}
-        fields = names.keyed(level for levels in hierarchies.values() for level in levels)
-        columns = {field.alias: Expr(field.sql, fields=(field,)) for field in fields}
-        table = self.rows.fetch(distinct(self.select(columns), [DAY, *columns])).sort_by(DAY).to_pydict()
-        if not table[DAY]:
+        together = self._members([level for levels in hierarchies.values() for level in levels])
+        days = without_strays(sorted(set((together or self._members([]) or {DAY: []})[DAY])))
+        if not days:
             return None
-        known, found = known_days(sorted(set(table[DAY]))), {}
+        known, found = known_days(days), {}
         for name, levels in hierarchies.items():
+            table = together or self._members(levels)
+            if table is None:
+                found[name] = Hierarchy(f"{role}.{name}", levels, fault=f"{role}.{name} has too many members for time")
+                continue
             members = (zip(*(table[each.alias] for each in names.keyed([level])), strict=True) for level in levels)
             paths: Iterable[Path] = zip(*members, strict=True)
-            rows = list(zip(table[DAY], paths, strict=True))
+            rows = [(day, path) for day, path in zip(table[DAY], paths, strict=True) if days[0] <= day <= days[-1]]
             found[name] = read_hierarchy(f"{role}.{name}", levels, rows, known, dated=self.date is not None)
         return Calendar(known, found, dated=self.date is not None)
+
+    def _members(self, levels: Sequence[Field]) -> dict[str, list[Any]] | None:
+        """Of some levels, by day. None if they are too many, as the customers of a table of orders are."""
+        columns = {field.alias: Expr(field.sql, fields=(field,)) for field in self.rows.names.keyed(levels)}
+        table = self.rows.fetch(ordered(distinct(self.select(columns), [DAY, *columns]), [], MOST_MEMBERS + 1))
+        return table.sort_by(DAY).to_pydict() if len(table) <= MOST_MEMBERS else None
 
     def _places(self) -> Expr:
         names, order = self.rows.names, list[Field]()
@@ -138,20 +158,33 @@ def date_of_role(role: str, dimension: Dimension, types: Mapping[str, str]) -> F
     return next((field for field in fields if types[field.alias] in DATE_TYPES), None)
 
 
-def is_calendar(rows: Rows, role: str) -> bool:
-    """Whether a role has one member for each date, unlike customers with the day on which each signed up."""
-    dimension = rows.names.roles[role]
-    own = date_of_role(role, dimension, rows.layout.types)
-    if own is None:
-        return False
-    if [dimension.attributes[name].expr.sql for name in dimension.key] == [
-        dimension.attributes[own.attribute].expr.sql
-    ]:
-        return True
+def has_regular_dates(rows: Rows, date: Field) -> bool:
+    """Whether a role's other attributes can be told for each period, as they cannot from a few customers' birthdays."""
 
     def find_out() -> bool:
-        days = select(rows.members(role, [own]), {DAY: day_number(own.sql)}, where=[f"{own.sql} IS NOT NULL"])
-        counts = rows.fetch(select(days, {"_rows": "count(*)", "_days": f"count(DISTINCT {DAY})"})).to_pylist()[0]
-        return counts["_rows"] == counts["_days"] and is_regular(sorted(rows.fetch(days)[DAY].to_pylist()))
+        return is_regular(sorted(rows.fetch(distinct(_days_of(rows, date), [DAY]))[DAY].to_pylist()))
 
-    return rows.remembered(("is a calendar", role), find_out)
+    return _is_the_key(rows, date) or rows.remembered(("regular", date), find_out)
+
+
+def is_calendar(rows: Rows, role: str) -> bool:
+    """Whether a role has one member for each date, unlike orders with the day on which each was placed."""
+    date = date_of_role(role, rows.names.roles[role], rows.layout.types)
+    if date is None:
+        return False
+
+    def find_out() -> bool:
+        counts = select(_days_of(rows, date), {"_rows": "count(*)", "_days": f"count(DISTINCT {DAY})"})
+        members, days = rows.fetch(counts).to_pylist()[0].values()
+        return members <= days + MOST_STRAY_DATES and has_regular_dates(rows, date)
+
+    return _is_the_key(rows, date) or rows.remembered(("is a calendar", role), find_out)
+
+
+def _is_the_key(rows: Rows, date: Field) -> bool:
+    dimension = rows.names.roles[date.role]
+    return [dimension.attributes[name].expr.sql for name in dimension.key] == [rows.names.attribute(date).expr.sql]
+
+
+def _days_of(rows: Rows, date: Field) -> Select:
+    return select(rows.members(date.role, [date]), {DAY: day_number(date.sql)}, where=[f"{date.sql} IS NOT NULL"])

@@ -63,24 +63,28 @@ class Grains:
             raise QueryError(f"{group} does not reach {finest.name}, which this time function needs.")
         return self._stored(fitting, lambda test, grain: all(test(group, c, [*others, *grain.fields]) for c in calls))
 
-    def with_facts(self, groups: Collection[str], runs: Collection[Run] = ()) -> Run | None:
+    def with_facts(self, groups: Collection[str], runs: Collection[Run] = (), within: Run | None = None) -> Run | None:
         """From the first to the last period with facts, of a level that makes up the runs."""
-        found = [span for group in sorted(groups) if (span := self._with_facts(group, runs))]
+        found = [span for group in sorted(groups) if (span := self._with_facts(group, runs, within or self.known.span))]
         return (min(first for first, _ in found), max(last for _, last in found)) if found else None
 
-    def _with_facts(self, group: str, runs: Collection[Run]) -> Run | None:
+    def _with_facts(self, group: str, runs: Collection[Run], within: Run) -> Run | None:
         reached = self._reached(group)
         if not reached:
             return None
-        fitting = self._fitting(reached, runs, self.known.span) or reached[-1:]
+        fitting = self._fitting(reached, runs, within) or reached[-1:]
         grain = self._stored(fitting, lambda test, grain: test(group, None, grain.fields))
+        first, last = self.known.span
+        known = f"{DAY} BETWEEN {grain.level.period(grain.level.number(first))[0]} AND {last}"
 
         def find_out() -> Run | None:
             rows = grain.numbered(self.rows.of_group(group, self.rows.router.any(group, grain.fields), grain.fields))
-            ends = self.rows.fetch(select(rows, {"_first": f"min({DAY})", "_last": f"max({DAY})"})).to_pylist()[0]
-            return None if ends["_first"] is None else (ends["_first"], ends["_last"])
+            ends = select(rows, {"_first": f"min({DAY})", "_last": f"max({DAY})"}, where=[known])
+            start, end = self.rows.fetch(ends).to_pylist()[0].values()
+            return None if start is None else (start, end)
 
-        span = self.rows.remembered(("with facts", group, grain.fields, grain.table and grain.table.date), find_out)
+        key = "with facts", group, grain.fields, grain.table and grain.table.date, known
+        span = self.rows.remembered(key, find_out)
         return span and (span[0], grain.level.period(grain.level.number(span[1]))[1])
 
     def _reached(self, group: str) -> list[Grain]:

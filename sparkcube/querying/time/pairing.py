@@ -27,10 +27,11 @@ class Cell:
     def read(self) -> Dates:
         return self.dates if self.pattern is None else self.dates & self.pattern
 
-    def within(self, dates: Dates, is_pattern: bool) -> "Cell":
-        if is_pattern:
-            return replace(self, pattern=dates if self.pattern is None else self.pattern & dates)
+    def within(self, dates: Dates) -> "Cell":
         return replace(self, dates=self.dates & dates)
+
+    def like(self, pattern: Dates) -> "Cell":
+        return replace(self, pattern=pattern if self.pattern is None else self.pattern & pattern)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from sparkcube.querying.time.dates import Run
 from sparkcube.querying.time.days import DAY, Days, PlainDays, whole_years
 from sparkcube.sql.comparisons import Use, uses_of
 from sparkcube.sql.quoting import quote
-from sparkcube.sql.select import grouped
+from sparkcube.sql.select import extend, grouped
 from sparkcube.sql.substituting import replace_words
 from sparkcube.sql.values import value_sql
 
@@ -150,7 +150,8 @@ def _fetch(axis: Axis, values: Mapping[str, Expr], keys: Mapping[str, Expr], fla
                 f"count({name}) > 0 AND (count({name}) < count(*) OR min({name}) <> max({name}))"
             )
         rows = grouped(rows, [DAY], columns)
-    return axis.days.rows.fetch(rows).sort_by(DAY).combine_chunks()
+    first, last = axis.calendar.known.span
+    return axis.days.rows.fetch(extend(rows, where=[f"{DAY} BETWEEN {first} AND {last}"])).sort_by(DAY).combine_chunks()
 
 
 def _selected(table: Any, flag: str) -> list[Run]:
