@@ -4,7 +4,7 @@ Stored detail keeps them, evaluated by Spark, so that a reader with no JVM needs
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -15,7 +15,8 @@ from sparkcube.sql.expressions import as_call, identity, parse
 from sparkcube.sql.quoting import quote
 from sparkcube.sql.tokens import after_group, key_at, text_of, words_of
 
-IsText = Callable[[Expr], bool]
+TypeOf = Callable[[Expr], str]
+"""Empty where it is not known yet."""
 
 _DIRECTIONS = {"asc", "desc", "nulls", "first", "last"}
 
@@ -55,32 +56,32 @@ def plain_column(expr: Expr) -> str | None:
     return next((column.lower() for _, column in expr.columns if expr.sql == quote(column)), None)
 
 
-def inputs_of(group: MeasureGroup, is_text: IsText) -> dict[str, Expr]:
+def inputs_of(group: MeasureGroup, type_of: TypeOf) -> dict[str, Expr]:
     """By id: attributes, the keys of links, and the arguments of aggregates."""
     inputs = [attribute.expr for attribute in group.attributes.values()]
     for role in group.roles.values():
         inputs += [expr for expr in role.inputs if not (role.via and expr in role.key)]
     for call in group.calls.values():
-        inputs += over_inputs(call, is_text).inputs
+        inputs += over_inputs(call, type_of).inputs
     return {input_id(expr): expr for expr in inputs}
 
 
-def over_inputs(call: Call, is_text: IsText) -> OverInputs:
+def over_inputs(call: Call, type_of: TypeOf) -> OverInputs:
     if call.value:
-        value = _as_number(call.value, is_text) if call.function != "count" else call.value
+        value = _as_read_by(call.function, call.value, type_of)
         return OverInputs(call.function, (input_id(value),), (value,), distinct=True)
     written, order = as_call(call.expr.sql), list(_within_group(call.expr.sql))
     arguments = ["1" if text == "*" else text for text in written.arguments if text]
     if call.function == "count" and len(arguments) > 1:
         arguments = [f"CASE WHEN {' AND '.join(f'({text}) IS NOT NULL' for text in arguments)} THEN 1 END"]
     varying = {text for text in (*arguments, *(text for text, _ in order)) if parse(text).find(exp.Column)}
-    if written.condition and not varying:
+    if not varying and (written.condition or not parse(arguments[0]).is_number):
         varying = {arguments[0]}
     inputs: dict[str, Expr] = {}
     for text in sorted(varying):
         # Rows outside the FILTER are not evaluated, as it may be there to guard a cast.
         expr = _part(f"CASE WHEN {written.condition} THEN {text} END" if written.condition else text, call.expr)
-        inputs[text] = expr if call.function in OF_ANY_TYPE else _as_number(expr, is_text)
+        inputs[text] = _as_read_by(call.function, expr, type_of)
     ids = {text: input_id(expr) for text, expr in inputs.items()}
     return OverInputs(
         call.function,
@@ -97,9 +98,14 @@ def _part(sql: str, whole: Expr) -> Expr:
     return Expr(sql, columns, tuple(field for field in whole.fields if field.sql in words))
 
 
-def _as_number(expr: Expr, is_text: IsText) -> Expr:
-    """Spark reads text as a DOUBLE where an aggregate needs a number."""
-    return Expr(f"CAST({expr.sql} AS DOUBLE)", expr.columns, expr.fields) if is_text(expr) else expr
+def _as_read_by(function: str, expr: Expr, type_of: TypeOf) -> Expr:
+    """With the cast that Spark would make, and an interval as a number, as Delta stores none."""
+    type_ = type_of(expr)
+    if type_.startswith("interval"):
+        return replace(expr, sql=f"CAST({expr.sql} AS DECIMAL(30,6))")
+    return (
+        replace(expr, sql=f"CAST({expr.sql} AS DOUBLE)") if type_ == "string" and function not in OF_ANY_TYPE else expr
+    )
 
 
 def _within_group(sql: str) -> Iterator[tuple[str, str]]:

@@ -75,9 +75,6 @@ class GroupLayout:
     def input_type(self, expr: Expr) -> str:
         return type_of_input(expr, self.source_types, self.types)
 
-    def is_text(self, expr: Expr) -> bool:
-        return self.input_type(expr) == "string"
-
     @property
     def inputs_mark(self) -> str:
         """What a partition records once its detail has these inputs."""
@@ -149,7 +146,7 @@ def type_of_input(expr: Expr, source_types: Mapping[str, str], types: Mapping[st
 
 def evaluated_inputs(group: MeasureGroup, layout: GroupLayout) -> dict[str, Expr]:
     """By their column in the detail."""
-    inputs = inputs_of(group, layout.is_text) if layout.inputs else {}
+    inputs = inputs_of(group, layout.input_type) if layout.inputs else {}
     return {column: inputs[id_] for id_, column in layout.inputs.items()}
 
 
@@ -239,9 +236,14 @@ def _input_columns(
 ) -> dict[str, str]:
     return {
         id_: "e_" + fingerprint(id_, types[id_], [columns[each.alias] for each in expr.fields])
-        for id_, expr in inputs_of(group, lambda expr: type_of_input(expr, source_types, types) == "string").items()
-        if not plain_column(expr)
+        for id_, expr in inputs_of(group, lambda expr: type_of_input(expr, source_types, types)).items()
+        if not plain_column(expr) and _is_storable(types[id_])
     }
+
+
+def _is_storable(type_: str) -> bool:
+    """Delta takes no NULL type, no interval, and no odd name inside a struct."""
+    return bool(re.fullmatch(r"[\w<>:,()]+", type_)) and not re.search(r"\bvoid\b", type_)
 
 
 def _definition(group: MeasureGroup, names: Names, columns: Mapping[str, str]) -> dict[str, object]:

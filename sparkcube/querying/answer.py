@@ -97,6 +97,10 @@ class _Builder:
             (self.cells.of(cut, self.shown, empty=query.empty), cut.groupings[-len(query.columns) :]) for cut in finer
         ]
         columns = pivoted_columns(self.rows, query, cells)
+        if not columns:
+            # A table needs a column, so an answer with no cells has those of the measures.
+            plain, values = self._plain(cuts)
+            return [extend(level, where=["false"]) for level in plain], values
         for cut, (own, groupings) in zip(cuts, cells, strict=True):
             level = pivot(own, cut, groupings, columns)
             if self._compared:
@@ -109,9 +113,8 @@ class _Builder:
     def _compared(self) -> list[str]:
         """The columns that `order` and `having` read."""
         query = self.query
-        formulas = [each.by for each in query.order if not isinstance(each.by, Key)] + list(
-            filter(None, [query.having])
-        )
+        formulas = [each.by for each in query.order if not isinstance(each.by, Key)]
+        formulas += [query.having] if query.having else []
         return list(dict.fromkeys(value_column(query.formulas.index(formula)) for formula in formulas))
 
     def _as_level(self, rows: Select, cut: Cut, values: Sequence[str]) -> Select:

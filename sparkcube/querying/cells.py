@@ -21,6 +21,7 @@ from sparkcube.querying.query import Key
 from sparkcube.sql.select import Join, Select, matching, over, same, select
 
 MOST_NESTED = 10
+_TYPES = {"rank": "int", "count_per": "bigint"}
 
 
 def value_column(position: int) -> str:
@@ -56,28 +57,44 @@ class Cells:
         return _Compiled(formulas, [*values, *map(formulas.compile, hidden)], terms)
 
     def _rows(self, cut: Cut, compiled: _Compiled, empty: bool) -> Select:
-        terms = compiled.formulas.terms
-        live = {term: self.cutter.within(cut, term.scopes) for term in terms if self._is_live(term, cut)}
-        own = {term: live[term] for term in compiled.shown if term in live and live[term].has_only_rows_of(cut)}
+        terms, rows = compiled.formulas.terms, self.cutter.rows
+        live = {term: self._cut_of(term, cut) for term in terms if self._is_live(term, cut)}
+        own = {t: live[t] for t in compiled.shown if t in live and self.cutter.has_only_rows_of(live[t], cut)}
         # A total adds no rows of its own, so with nothing else its measures do, and failing those the members.
         parts = self._parts(own) or self._parts(dict.fromkeys(self._plain(compiled.shown, cut), cut))
         if cut.groupings and (empty or (not parts and any(term in live for term in compiled.shown))):
-            parts.append(Part(all_members(self.cutter.rows, cut), ()))
-        rows = side_by_side(parts, cut.keys, cut.orders).rows if parts else no_members(self.cutter.rows, cut)
+            parts.append(Part(all_members(rows, cut, fills_dates=bool(terms)), ()))
+        cells = side_by_side(parts, cut.keys, cut.orders).rows if parts else no_members(rows, cut)
         coarser: dict[tuple[tuple[str, ...], tuple[str, ...]], dict[Term, Cut]] = defaultdict(dict)
         for term in (term for term in live if term not in own):
             coarser[tuple(live[term].keys), tuple(live[term].orders)][term] = live[term]
-        columns = same([*cut.keys, *cut.orders, *(term.id for term in own)], "s")
-        columns |= {term.id: f"CAST(NULL AS {self._type_of(term)})" for term in terms if term not in live}
-        joins = []
-        for i, ((keys, orders), some) in enumerate(coarser.items()):
-            totals = side_by_side(self._parts(some), keys, orders)
-            joins.append(Join(totals.rows, f"total{i}", matching(keys, f"total{i}"), "LEFT"))
-            columns |= same(totals.values, f"total{i}")
-        values = {value_column(i): sql.text for i, sql in enumerate(compiled.values)}
-        return select(
-            compiled.formulas.over(select(rows, columns, joins=joins)), same([*cut.keys, *cut.orders]) | values
-        )
+        others = [(side_by_side(self._parts(some), keys, orders), keys) for (keys, orders), some in coarser.items()]
+        others += [(nulls, ()) for nulls in self._nulls([term for term in terms if term not in live], cut)]
+        columns, joins = same([*cut.keys, *cut.orders, *(term.id for term in own)], "s"), []
+        for i, (part, keys) in enumerate(others):
+            joins.append(Join(part.rows, f"other{i}", matching(keys, f"other{i}"), "LEFT"))
+            columns |= same(part.values, f"other{i}")
+        return _with_values(select(cells, columns, joins=joins), [*cut.keys, *cut.orders], compiled)
+
+    def _nulls(self, terms: Iterable[Term], around: Cut) -> list[Part]:
+        """Parts of one row, in which each term is NULL with the type that it has in other rows."""
+        nulls, parts = {}, []
+        for term in terms:
+            if isinstance(term.subject, str):
+                nulls[term.id] = f"CAST(NULL AS {self.measures.type_of(term.subject)})"
+            elif term.subject.function in _TYPES:
+                nulls[term.id] = f"CAST(NULL AS {_TYPES[term.subject.function]})"
+            else:
+                cut = self._cut_of(term, around)
+                inner = self._within(term.subject, cut)
+                first, *others = self._nulls(inner.formulas.terms, self._inner_cut(term.subject, cut)) or [
+                    Part(select(None, {}), ())
+                ]
+                columns = same(name for part in (first, *others) for name in part.values)
+                joins = [Join(part.rows, f"other{i}") for i, part in enumerate(others)]
+                rows = _with_values(select(first.rows, columns, joins=joins, where=["false"]), [], inner)
+                parts.append(aggregated(rows, [], [], {term.id: _aggregate(term.subject)}))
+        return [*parts, Part(select(None, nulls), list(nulls))] if nulls else parts
 
     def _plain(self, terms: Iterable[Term], cut: Cut) -> list[Term]:
         """The measures behind terms, where they reach the cut."""
@@ -102,12 +119,17 @@ class Cells:
         inner, value = self._inner_cut(across, cut), value_column(0)
         rows = self._rows(inner, self._within(across, cut), empty=False)
         if across.function != "rank":
-            function = across.function.removesuffix("_per")
-            return aggregated(rows, cut.keys, cut.orders, {column: f"{function}({value})"})
-        ranked = [each for each in cut.groupings if each.key.field == across.levels[-1]][-1]
-        rest = [each.name for grouping in cut.groupings if grouping != ranked for each in grouping.columns]
+            return aggregated(rows, cut.keys, cut.orders, {column: _aggregate(across)})
+        others = (grouping for grouping in cut.groupings if grouping.key.field != across.levels[-1])
+        rest = [each.name for grouping in others for each in grouping.columns]
         rank = f"CASE WHEN {value} IS NOT NULL THEN rank() {over(rest, [f'{value} DESC NULLS LAST'])} END"
         return Part(select(rows, same([*cut.keys, *cut.orders]) | {column: rank}), [column])
+
+    def _cut_of(self, term: Term, around: Cut) -> Cut:
+        cut, subject = self.cutter.within(around, term.scopes), term.subject
+        if isinstance(subject, Across) and subject.function == "rank":
+            return self.cutter.down_to(cut, subject.levels[-1])
+        return cut
 
     def _inner_cut(self, across: Across, cut: Cut) -> Cut:
         return cut if across.function == "rank" else self.cutter.split(cut, map(Key.of, across.levels))
@@ -123,7 +145,7 @@ class Cells:
 
     def _is_live(self, term: Term, around: Cut) -> bool:
         """If not, it is NULL in every cell, and the notes say why."""
-        cut, subject = self.cutter.within(around, term.scopes), term.subject
+        cut, subject = self._cut_of(term, around), term.subject
         if isinstance(subject, str):
             why = self._why_null(subject, cut)
         elif subject.function == "rank" and subject.levels[-1] not in (each.key.field for each in cut.groupings):
@@ -149,12 +171,16 @@ class Cells:
         if not self._is_live(term, around):
             return False
         if isinstance(term.subject, str):
-            return is_numeric(self._type_of(term))
+            return is_numeric(self.measures.type_of(term.subject))
         if term.subject.function in ("rank", "avg_per", "count_per"):
             return term.subject.function == "count_per"
-        return self._within(term.subject, self.cutter.within(around, term.scopes)).values[0].may_be_zero
+        return self._within(term.subject, self._cut_of(term, around)).values[0].may_be_zero
 
-    def _type_of(self, term: Term) -> str:
-        if isinstance(term.subject, str):
-            return self.measures.type_of(term.subject)
-        return {"rank": "int", "count_per": "bigint"}.get(term.subject.function, "double")
+
+def _with_values(terms: Select, kept: Sequence[str], compiled: _Compiled) -> Select:
+    values = {value_column(i): sql.text for i, sql in enumerate(compiled.values)}
+    return select(compiled.formulas.over(terms), same(kept) | values)
+
+
+def _aggregate(across: Across) -> str:
+    return f"{across.function.removesuffix('_per')}({value_column(0)})"

@@ -11,8 +11,9 @@ from sparkcube.model.filters import Bound, Condition, Filter, Range
 from sparkcube.model.hidden import Purpose
 from sparkcube.model.layout import Layout
 from sparkcube.model.names import Names
-from sparkcube.sql.comparisons import ordered_columns, unpadded
+from sparkcube.sql.comparisons import ordered_columns
 from sparkcube.sql.expressions import parse
+from sparkcube.sql.padding import unpadded
 from sparkcube.sql.values import Written, value_sql
 from sparkcube.words import suggest
 

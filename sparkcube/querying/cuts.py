@@ -9,6 +9,7 @@ from sparkcube.errors import QueryError
 from sparkcube.model.fields import DATE_LEVELS, Expr, Field
 from sparkcube.model.filters import Filter, in_words
 from sparkcube.model.hidden import Purpose
+from sparkcube.model.names import reaches
 from sparkcube.model.terms import Ignoring, Move, Narrowed, PartOf, Scope, Total, Window
 from sparkcube.querying.comparing import settled_expr
 from sparkcube.querying.query import Key
@@ -74,12 +75,6 @@ class Cut:
     def orders(self) -> list[str]:
         return [column.name for grouping in self.groupings for column in grouping.orders]
 
-    def has_only_rows_of(self, outer: "Cut") -> bool:
-        """Whether each of its cells is one that the outer cut could show."""
-        owners = {field.role or field.attribute for grouping in outer.groupings for field in grouping.fields}
-        lost = [field for each in outer.filters if each not in self.steps for field in each.fields]
-        return self.keys == outer.keys and not any((field.role or field.attribute) in owners for field in lost)
-
 
 @dataclass(frozen=True)
 class Cutter:
@@ -91,9 +86,33 @@ class Cutter:
     def split(self, cut: Cut, keys: Iterable[Key]) -> Cut:
         for key in keys:
             since_window = max((i for i, step in enumerate(cut.steps) if isinstance(step, Window)), default=0)
-            if key not in (grouping.key for grouping in Cut(cut.steps[since_window:]).groupings):
+            present = next((each for each in Cut(cut.steps[since_window:]).groupings if each.key == key), None)
+            if present is None:
                 cut = _with(cut, self._grouping(key, cut))
+            elif cut.whole and present not in cut.whole.steps:
+                cut = replace(cut, whole=_with(cut.whole, present))
         return cut
+
+    def down_to(self, cut: Cut, field: Field) -> Cut:
+        """Without the groupings below an attribute, each member of which has just one of the attribute's."""
+        below = [each for each in cut.groupings if self._is_above(field, each.key.field)]
+        return Cut(tuple(step for step in cut.steps if step not in below), cut.whole and self.down_to(cut.whole, field))
+
+    def has_only_rows_of(self, cut: Cut, outer: Cut) -> bool:
+        """Whether each cell of a cut is one that the outer cut could show."""
+        shown = self._origins(field for grouping in outer.groupings for field in grouping.fields)
+        lost = self._origins(field for each in outer.filters if each not in cut.steps for field in each.fields)
+        return cut.keys == outer.keys and shown.isdisjoint(lost)
+
+    def _origins(self, fields: Iterable[Field]) -> set[str]:
+        """The columns of facts that decide some fields. Fields that share one may decide each other."""
+        columns = set()
+        for field in fields:
+            for group in (each for each in self.rows.layout.model.groups.values() if reaches(each, field)):
+                exprs = group.roles[field.role].key if field.role else (group.attributes[field.attribute].expr,)
+                columns |= {column.lower() for expr in exprs for _, column in expr.columns}
+                columns |= self._origins(each for expr in exprs for each in expr.fields)
+        return columns
 
     def within(self, cut: Cut, scopes: Iterable[Scope]) -> Cut:
         for scope in scopes:

@@ -129,7 +129,7 @@ class Measures:
     def _rows(self, read: _Read, choice: Choice, calls: Mapping[Call, str]) -> tuple[Select, dict[str, str]]:
         """The rows to aggregate, and the SQL of each call over them. `calls` has a measure to blame for each."""
         stored, aggregation = self.rows.layout.groups[read.group], choice.aggregation
-        from_facts = {} if aggregation else {call: over_inputs(call, stored.is_text) for call in calls}
+        from_facts = {} if aggregation else {call: over_inputs(call, stored.input_type) for call in calls}
         inputs = [expr for each in from_facts.values() for expr in each.inputs]
         ids = [id_ for c in calls for id_ in ([value_id(c.value)] if c.value else [state.id for state in c.states])]
         held = [stored.columns[id_] for id_ in ids] if aggregation else list(map(input_id, inputs))

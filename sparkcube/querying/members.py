@@ -19,12 +19,15 @@ from sparkcube.querying.time.trying import over_days
 from sparkcube.sql.select import Join, Select, distinct, extend, same, select
 
 
-def all_members(rows: Rows, cut: Cut) -> Select:
-    """Every combination of the members that a cut selects: a dimension's own, and a fact attribute's values."""
+def all_members(rows: Rows, cut: Cut, *, fills_dates: bool) -> Select:
+    """Every combination of the members that a cut selects: a dimension's own, and a fact attribute's values.
+
+    The levels of a date have periods with no facts too. With `fills_dates`, so does the date itself.
+    """
     owners: dict[Field, list[Field]] = defaultdict(list)
     for field in dict.fromkeys(field for grouping in cut.groupings for field in grouping.fields):
         owners[_owner(field)].append(field)
-    first, *others = (_members(rows, owner, fields, cut.filters) for owner, fields in owners.items())
+    first, *others = (_members(rows, owner, fields, cut.filters, fills_dates) for owner, fields in owners.items())
     shown = [field for fields in owners.values() for field in fields]
     joins = [Join(members, f"m{i}") for i, members in enumerate(others)]
     across = [each.sql for each in cut.filters if set(each.fields) <= set(shown)]
@@ -47,19 +50,19 @@ def _owner(field: Field) -> Field:
     return Field(field.role, "") if field.role else field.owner.base
 
 
-def _members(rows: Rows, owner: Field, shown: Sequence[Field], filters: Sequence[Filter]) -> Select:
+def _members(rows: Rows, owner: Field, shown: Sequence[Field], filters: Sequence[Filter], fills_dates: bool) -> Select:
     where = [each for each in filters if each.fields and all(_owner(field) == owner for field in each.fields)]
     fields = list(dict.fromkeys([*shown, *(field for each in where for field in each.fields)]))
-    members = _periods(rows, owner, shown, fields) if _are_periods(rows, fields, shown) else None
+    members = _periods(rows, owner, shown, fields) if _are_periods(rows, fields, shown, fills_dates) else None
     members = extend(members or rows.values(fields), where=[each.sql for each in where])
     return distinct(members, [field.alias for field in shown])
 
 
-def _are_periods(rows: Rows, fields: Sequence[Field], shown: Sequence[Field]) -> bool:
+def _are_periods(rows: Rows, fields: Sequence[Field], shown: Sequence[Field], fills_dates: bool) -> bool:
     """Whether a fact attribute is shown by its date or its levels."""
     if any(field.role or field.hidden for field in fields):
         return False
-    return all(field.level or rows.layout.types[field.alias] == "date" for field in shown)
+    return all(field.level or (fills_dates and rows.layout.types[field.alias] == "date") for field in shown)
 
 
 def _periods(rows: Rows, date: Field, shown: Sequence[Field], fields: Sequence[Field]) -> Select | None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from sparkcube.errors import QueryError
 from sparkcube.querying.cells import value_column
@@ -44,7 +46,7 @@ def pivoted_columns(rows: Rows, query: Query, levels: Sequence[tuple[Select, Seq
     taken, columns = {fold(name) for name in (*(key.name for key in query.by), SUBTOTAL)}, []
     for member in found:
         shown = [member[each.columns[0].name] for each in shape.groupings]
-        label = "_".join("NULL" if value is None else str(value) for value in shown) or "''"
+        label = "_".join(_label(value, rows.layout.model.time_zone) for value in shown) or "''"
         for position, value in enumerate(query.values):
             name = _unused(f"{label}_{value.name}" if query.values[1:] else label, taken)
             columns.append(Pivoted(name, value, position, tuple(member.values())))
@@ -57,7 +59,14 @@ def pivot(cells: Select, rows: Cut, groupings: Sequence[Grouping], columns: Sequ
     for i, column in enumerate(columns):
         is_member = " AND ".join(f"{key} <=> {value_sql(v)}" for key, v in zip(keys, column.member, strict=True))
         values[f"_p{i}"] = f"max(CASE WHEN {is_member} THEN {value_column(column.position)} END)"
-    return aggregated(cells, rows.keys, rows.orders, values or {"_p0": "count(*)"}).rows
+    return aggregated(cells, rows.keys, rows.orders, values).rows
+
+
+def _label(value: object, time_zone: str) -> str:
+    """The same from every engine."""
+    if isinstance(value, datetime) and value.tzinfo:
+        return str(value.astimezone(ZoneInfo(time_zone)))
+    return "NULL" if value is None else str(value + 0.0 if isinstance(value, float) else value)
 
 
 def _unused(name: str, taken: set[str]) -> str:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from sqlglot import exp
+
 from sparkcube.errors import QueryError
 from sparkcube.model.fields import Field
 from sparkcube.model.filters import Filter, over_attributes, parse_filters
@@ -23,13 +25,11 @@ from sparkcube.querying.question import (
     split_alias,
     unquoted,
 )
-from sparkcube.sql.expressions import ExpressionError, fill_parameters
+from sparkcube.sql.expressions import ExpressionError, fill_parameters, parse
 from sparkcube.sql.values import value_sql
 from sparkcube.words import find, some, suggest
 
 Asked = Question | MembersQuestion | FactsQuestion | Query | Drill
-
-_NAME = r"[\w .`]+"
 
 
 def resolve(layout: Layout, asked: Asked) -> Query | Drill:
@@ -42,13 +42,23 @@ def resolve(layout: Layout, asked: Asked) -> Query | Drill:
         return resolver.drill(asked) if isinstance(asked, FactsQuestion) else resolver.query(asked)
 
 
+def _is_a_name(text: str) -> bool:
+    """Rather than an expression made of words, such as `not flag`."""
+    if not re.fullmatch(r"[\w .`]+", text):
+        return False
+    try:
+        return isinstance(parse(text), exp.Column)
+    except ExpressionError:
+        return True
+
+
 class Resolver:
     def __init__(self, layout: Layout, parameters: Parameters = None) -> None:
         self.layout, self.model, self._parameters = layout, layout.model, parameters or {}
         self.names, self.parser = Names.of_cube(layout.model), FormulaParser(layout.model)
 
     def query(self, question: Question) -> Query:
-        by, values = self.keys(question.by), tuple(map(self.value, listed(question.measures)))
+        by, values = self.keys(question.by), tuple(dict.fromkeys(map(self.value, listed(question.measures))))
         if not values and not by:
             known = [*self.model.measures, *self.model.calculations]
             raise QueryError(f"name at least one measure.{suggest('', known)}")
@@ -119,13 +129,13 @@ class Resolver:
             levels = self.names.levels(text)
         except ExpressionError:
             written, alias = split_alias(text)
-            if alias is None and re.fullmatch(_NAME, text) and not text.strip().lower().startswith("case "):
+            if alias is None and _is_a_name(text):
                 raise
             expr = over_attributes(self._filled(written), self._field)
             if not expr.fields:
                 raise ExpressionError(f"'{written}' has no attribute to group by.") from None
             key = Key(alias or text.strip(), expr)
-            return [*self.keys(written)[:-1], key] if key.field and re.fullmatch(_NAME, written) else [key]
+            return [*self.keys(written)[:-1], key] if key.field and _is_a_name(written) else [key]
         return [Key.of(self.layout.typed(field)) for field in levels]
 
     def _among(self, text: str, by: Sequence[Key]) -> list[Key]:

@@ -1,17 +1,15 @@
 """What an expression does with its columns, where that changes how a cube must treat it."""
 
 import re
-from collections.abc import Container, Iterator
-from dataclasses import replace
 from enum import Enum, auto
 
 from sqlglot import exp
 
 from sparkcube.sql.expressions import parse
-from sparkcube.sql.tokens import after_group, key_at, text_of, words_of
+from sparkcube.sql.tokens import after_group, key_at, words_of
 
 _ORDERINGS = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
-_COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In)
+COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In)
 _OF_THE_DAY = set(
     """add_months date date_add date_diff date_sub dateadd datediff day dayname dayofmonth dayofweek dayofyear last_day
     month monthname next_day quarter to_date trunc weekday weekofyear year""".split()  # noqa: SIM905
@@ -29,22 +27,6 @@ class Use(Enum):
     WHOLE = auto()
 
 
-def unpadded(sql: str, padded: Container[str], also_padded: Container[str] = ()) -> str:
-    """Compares the `padded` columns as SQL compares a CHAR: with constants and other CHARs, trailing spaces aside."""
-    starts = set()
-    for operands in _compared(parse(sql)):
-        columns = [each for each in operands if isinstance(each, exp.Column) and not each.table]
-        constants = [each for each in operands if not each.find(exp.Column)]
-        if len(columns) + len(constants) < len(operands) or not any(each.name in padded for each in columns):
-            continue
-        if all(each.name in padded or each.name.lower() in also_padded for each in columns):
-            starts |= {each.this.meta["start"] for each in columns}
-            starts |= {each.meta["start"] for each in constants if each.is_string}
-    if not starts:
-        return sql
-    return text_of([replace(w, text=f"rtrim({w.text})") if w.start in starts else w for w in words_of(sql)])
-
-
 def ordered_columns(sql: str) -> set[str]:
     """Those that stand by themselves beside `<`, `>` or BETWEEN."""
     operands = (each.unnest() for node in parse(sql).find_all(*_ORDERINGS) for each in node.iter_expressions())
@@ -53,7 +35,7 @@ def ordered_columns(sql: str) -> set[str]:
 
 def only_compares(sql: str) -> bool:
     """Whether each column in it is compared as it stands, with nothing computed from it."""
-    return all(isinstance(column.parent, (*_COMPARISONS, exp.Is)) for column in parse(sql).find_all(exp.Column))
+    return all(isinstance(column.parent, (*COMPARISONS, exp.Is)) for column in parse(sql).find_all(exp.Column))
 
 
 def only_lists(sql: str) -> bool:
@@ -101,11 +83,3 @@ def _use(function: str, inside: list[str]) -> Use:
         letters = set(filter(str.isalpha, inside[-1]))
         return Use.DAY if letters <= set("yMLdDEQq") else Use.CLOCK if letters <= set("HhKkmsSa") else Use.WHOLE
     return Use.WHOLE
-
-
-def _compared(tree: exp.Expr) -> Iterator[list[exp.Expr]]:
-    for node in tree.find_all(*_COMPARISONS):
-        yield [each.unnest() for each in node.iter_expressions()]
-    for case in tree.find_all(exp.Case):
-        if case.this:
-            yield [case.this.unnest(), *(each.this.unnest() for each in case.args["ifs"])]

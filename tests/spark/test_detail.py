@@ -36,6 +36,9 @@ MEASURES = {
     "middle": "median(price)",
     "p90": "percentile_disc(0.9) WITHIN GROUP (ORDER BY price * qty DESC)",
     "linked": "covar_pop(price, cbrt(qty))",
+    "latest": "max_by(start, struct(qty, day, start))",
+    "slowest": "max_by(start, day - date_sub(day, start))",
+    "fixed": "sum(crc32('a'))",
     "dearest": "max_by(reverse(item), start)",
 }
 STAR = """

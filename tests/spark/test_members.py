@@ -1,7 +1,7 @@
 """Calculations that see members, pivots, and conditions on padded and ordered text; on both engines."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
@@ -16,6 +16,7 @@ from sparkcube.querying.query import Key, Query, Value
 from tests.shop import Shop, arrow_rows, rows, variant
 
 BIG = 1_700_000_000_000_000_000
+PADDED = ["code = rpad('AB', 4)", "upper('a') || 'B ' = code OR false", "code IN (CAST('AB ' AS STRING), NULL)"]
 CUSTOMERS = {"id": "int", "name": "string", "city": "string"}
 COLUMNS = {
     "day": "date",
@@ -121,6 +122,7 @@ def test_ignoring_leaves_out_by_and_where_and_adds_no_rows(ask):
         ("Bell", 13),
         ("Pump", 7),
     ]
+    assert ask(["revenue", "ignoring(revenue, day)"], "month", "day.year = 2024") == [("December 2024", 10, 10)]
     assert ask("ignoring(last, customer)", "customer.city") == [("Oslo", 4), ("Rome", 4)]
     with pytest.raises(QueryError, match=r"product\.category cannot be left out of"):
         ask("ignoring(revenue, product)", where="product.category = 'Bikes' OR code = 'AB'")
@@ -132,6 +134,7 @@ def test_a_rank_is_within_the_rest_of_the_row_and_ties_share_it(ask):
         (2024, "Road", 1, 0),
         (2025, "Trail", 1, 0),
     ]
+    assert [row[-1] for row in ask("rank(revenue, day.year)", ["day.year", "day.quarter"])] == [2, 1, 1]
     assert ask(["revenue", "place - 1"]) == [(100, None)]
     assert ask("last_year(rank(revenue, product.name), day)", "product.name", "day.year = 2025") == [("Road", 1)]
 
@@ -157,7 +160,7 @@ def test_columns_pivot_and_rows_are_ordered_as_a_whole(ask, shop):
 
     assert ask("revenue", "customer.name", columns="day.year") == [("Ann", 10, 30), ("Ann", None, 45), ("Bo", None, 15)]
     assert ask("revenue", "product.category", **options) == [(None, 10, 90, 1), ("Bikes", 10, 70, 0)]
-    assert ask("revenue", "day.year", "code = 'nothing'", columns="code") == []
+    assert ask("revenue", where="code = 'nothing'", columns="code") == []
     assert shop.reader.query("revenue", columns="customer.name").column_names == ["Ann", "Ann (2)", "Bo"]
     assert shop.reader.query(["revenue", "buyers"], columns="day.year").column_names[1:3] == [
         "2024_buyers",
@@ -168,6 +171,7 @@ def test_columns_pivot_and_rows_are_ordered_as_a_whole(ask, shop):
 def test_by_takes_expressions_which_group_before_values_are_merged(ask):
     size = "CASE WHEN product.name IN ('Road', 'Bell') THEN 'a' ELSE 'b' END as size"
 
+    assert ask("revenue", "code is null") == [(False, 92), (True, 8)]
     assert ask("buyers", size, order="-size") == [("b", 2), ("a", 3)]
     assert ask(["revenue", "share_of_total(revenue)"], "month(day) % 2 as odd", subtotals=True) == [
         (0, 23, 0.23, 0),
@@ -177,7 +181,7 @@ def test_by_takes_expressions_which_group_before_values_are_merged(ask):
 
 
 def test_a_char_compares_as_it_does_in_sql(ask, shop):
-    for where in ("code = 'AB'", "code IN ('AB ')", "code <= 'AB'", "NOT code <> 'AB' OR code = 'x'"):
+    for where in ("code = 'AB'", "code IN ('AB ')", "code <= 'AB'", "NOT code <> 'AB' OR code = 'x'", *PADDED):
         assert ask("revenue", where=where) == [(40,)]
     assert rows(shop.cube.query("revenue", where="code = 'AB'", using="facts")) == [(40,)]
     assert ask(["revenue", "road"], where="product.line = 'R'") == [(53, 53)]
@@ -225,6 +229,19 @@ def test_shares_of_a_balance_add_up(ask):
     ]
 
 
+def test_shares_of_balances_that_are_summed_by_member_add_up(ask):
+    found = ask("share_of_total(sum_per(last, product.name))", "product.name")
+
+    assert [share for _, share in found] == pytest.approx([2 / 6, 1 / 6, 3 / 6])
+
+
+def test_a_row_that_is_null_throughout_leaves_the_type_of_its_column(ask):
+    asked = ["sum_per(last_year(half, day), customer.name)", "coalesce(max_per(last, customer.name), half)"]
+
+    assert ask(asked, "day.year", "day.year = 2025", subtotals=True)[0] == (2025, BIG // 2, BIG // 2 * 5, 0)
+    assert [repr(row[1]) for row in ask(asked[0], "day.year", subtotals=True)] == [repr(BIG // 2), "None"]
+
+
 def test_a_limit_does_not_count_subtotals(ask):
     assert ask("revenue", ["product.category", "product.name"], limit=3, subtotals=True) == [
         ("Bikes", "Road", 40, 0),
@@ -236,10 +253,11 @@ def test_a_limit_does_not_count_subtotals(ask):
     ]
 
 
-def test_empty_fills_the_gaps_of_a_date(ask):
+def test_empty_fills_the_gaps_of_a_date(ask, shop):
     where = "day BETWEEN '2025-01-04' AND '2025-01-06'"
 
     assert [n for _, n in ask("revenue", "day", where, empty=True)] == [None, 70, None]
+    assert arrow_rows(shop.reader.members("day", where)) == [(date(2025, 1, 5),)]
 
 
 def test_an_average_of_large_numbers_does_not_overflow_and_a_sum_is_named(ask):

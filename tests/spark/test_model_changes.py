@@ -20,7 +20,7 @@ def test_each_edit_costs_only_what_it_changed(shop):
 
     shop.group["measures"]["revenue"] = {"expr": "SUM( Amount * 0.5 ) -- half", "description": "Half"}
     shop.model["calculations"] = {"each": "revenue / lines"}
-    with pytest.raises(QueryError, match="no measure 'each'"):
+    with pytest.raises(QueryError, match="'each' is in the model, and not yet in the stored cube"):
         shop.total("each")
     with shop.without_files(shop.data_files()):
         assert set(actions(shop.cube.process()).values()) == {"skip"}

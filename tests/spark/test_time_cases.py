@@ -190,6 +190,8 @@ CASES = [
     ("last_year(sales, today.calendar)", None, "today.d BETWEEN '2025-06-01' AND '2025-06-18'", [18]),
     ("last_year(sales, today.calendar)", None, "today.year = 2025", [366]),
     ("ytd(sales, today.calendar)", None, None, [169]),
+    ("ytd(sales, day)", None, f"{FEBRUARY} AND day(day) <= 15", [30]),
+    ("ytd(sales, day)", "ceil(dayofyear(day) / 7)", "day BETWEEN '2025-01-01' AND '2025-01-20'", [7, 14, 20]),
     ("ytd(ignoring(sales, day), day)", None, FEBRUARY, [731]),
 ]
 

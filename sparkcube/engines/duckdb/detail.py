@@ -6,6 +6,7 @@ from dataclasses import replace
 from sparkcube.errors import NeedsSparkError
 from sparkcube.model.dimensions import Role
 from sparkcube.model.fields import Expr, Field
+from sparkcube.model.filters import in_words
 from sparkcube.model.hidden import KNOWN
 from sparkcube.model.inputs import input_id, plain_column
 from sparkcube.model.layout import Layout
@@ -32,6 +33,9 @@ def star(state: CubeState, facts: FactRows, detail: str, members: Callable[[str]
     def column(expr: Expr) -> str:
         if name := plain_column(expr):
             return stored.detail_column(name)
+        if input_id(expr) in stored.types and input_id(expr) not in stored.inputs:
+            cause = f"the detail cannot store {in_words(expr.sql)}, which is {stored.input_type(expr)}"
+            raise NeedsSparkError(cause, "Ask it with Spark, through a Cube.")
         if input_id(expr) not in stored.inputs or not state.has_inputs(facts.group):
             raise NeedsSparkError(
                 f"the stored detail of {facts.group} lacks what the model computes from each fact",

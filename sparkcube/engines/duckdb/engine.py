@@ -19,6 +19,7 @@ from sparkcube.engines.duckdb.translating.dialect import to_duckdb
 from sparkcube.engines.engine import BadValueError, Engine
 from sparkcube.errors import NeedsSparkError, QueryError, StoreError
 from sparkcube.model.cube import Model
+from sparkcube.model.layout import is_plain
 from sparkcube.model.sources import Location
 from sparkcube.querying.relations import FactRows, MemberRows, Numbers, Statement, StoredRows
 from sparkcube.sql.lengths import char_length
@@ -125,10 +126,10 @@ class DuckEngine(Engine):
         types |= {column: stored.types[id_] for id_, column in stored.inputs.items()}
         rows = self._layer(group, DETAIL)
         present = {column: type_ for column, type_ in types.items() if column in rows.schema.names}
-        if any(partition.read for partition in self.state.groups[group].partitions.values()):
+        if present == types or any(partition.read for partition in self.state.groups[group].partitions.values()):
             return _Table(rows, present)
         # With no facts, the table may never have got their columns.
-        nulls = {column: f"CAST(NULL AS {type_})" for column, type_ in types.items()}
+        nulls = {column: f"CAST(NULL AS {type_ if is_plain(type_) else 'int'})" for column, type_ in types.items()}
         return _Table(self.fetch(Statement(text(select(None, nulls, where=["false"])), {})), types)
 
     def _members(self, name: str) -> _Table:
@@ -168,7 +169,7 @@ class DuckEngine(Engine):
         if Signal.OVERFLOW.code in cause:
             raise BadValueError(cause.partition(f"[{Signal.OVERFLOW.code}] ")[2] + ".") from None
         if isinstance(error, duckdb.OutOfRangeException | duckdb.ConversionException):
-            if re.search(r"DECIMAL\(38|INT128|HUGEINT", cause):
+            if re.search(r"DECIMAL\(38|INT128|HUGEINT", cause) and "destination type INT" not in cause:
                 # Spark's decimals may have more digits on the way to a result.
                 raise _beyond_the_reader(f"a decimal overflows the reader's 38 digits ({cause})") from None
             raise BadValueError(f"{cause}.") from None

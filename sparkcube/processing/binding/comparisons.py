@@ -8,8 +8,9 @@ from sparkcube.model.groups import Call, MeasureGroup
 from sparkcube.model.measures import rewritten
 from sparkcube.model.names import Names
 from sparkcube.modelfile.document import Document, Place
-from sparkcube.sql.comparisons import ordered_columns, unpadded
+from sparkcube.sql.comparisons import ordered_columns
 from sparkcube.sql.lengths import char_length
+from sparkcube.sql.padding import unpadded
 
 
 def as_in_sql(

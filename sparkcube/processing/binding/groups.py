@@ -197,9 +197,9 @@ class GroupBinder:
         if not self.group.keeps_detail or self.document.problems:
             return
         columns = self._source_types()
-        # Twice, as the types that the first pass finds decide which inputs are read as numbers.
+        # Twice, as the types that the first pass finds decide which inputs are cast.
         for _ in range(2):
-            inputs = inputs_of(self.group, lambda expr: type_of_input(expr, columns, self.types) == "string")
+            inputs = inputs_of(self.group, lambda expr: type_of_input(expr, columns, self.types))
             new = {id_: expr for id_, expr in inputs.items() if id_ not in self.types and not plain_column(expr)}
             items = {id_: Item(self.place, f"({expr.sql})") for id_, expr in new.items()}
             self.types |= types_of(self.document, self.frame, items)

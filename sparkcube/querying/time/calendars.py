@@ -114,7 +114,8 @@ def level_from(periods: Sequence[Run], calendar: Calendar) -> Level | None:
         return rule
     sizes = [after[0] - period[0] for period, after in pairwise(periods)] + [periods[-1][1] - periods[-1][0] + 1]
     spread = max(length / 3, calendar.known.slack)
-    if len(periods) < 4 or max(sizes) > length + spread or min(sizes[1:-1]) < length - spread:
+    short = sum(size < length - spread for size in sizes[1:-1])  # as a week is at the turn of the year
+    if len(periods) < 4 or max(sizes) > length + spread or short > len(periods) / 10:
         return None
     return Listed(_completed(periods, {}), length * (1 if calendar.dated else calendar.levels[-1].length))
 

@@ -35,9 +35,10 @@ class Selection:
 
     @property
     def is_a_place(self) -> bool:
-        """Whether it comes once a month or once a year, as the 15th and the 10th week do, and a weekday does not."""
-        gaps = [after[0] - before[0] for before, after in pairwise(self.dates.runs[1:])]
-        return all(_MONTH <= gap <= 62 for gap in gaps) or all(gap >= 350 for gap in gaps)
+        """Whether it is one day of each month or one week of each year, as the 15th and the 10th week are."""
+        runs = self.dates.runs[1:]
+        gaps, longest = [b[0] - a[0] for a, b in pairwise(runs)], max(last - first + 1 for first, last in runs)
+        return (longest == 1 and all(_MONTH <= gap <= 62 for gap in gaps)) or (longest <= 7 and _is_yearly(gaps))
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,11 @@ class Selecting:
         stretches = self.tried.members[grouping]
         runs, owners = [run for run, _ in stretches], [member for _, member in stretches]
         named = self._named_level(grouping.key.field)
-        is_pattern = named is None and _recurs(stretches) and not self._is_whole(runs, _WEEK)
         level = named or level_from(runs, self.axis.calendar)
+        # Weeks that start again each January are periods too, though no level has them.
+        gaps = [b[0] - a[0] for a, b in pairwise(run for run, owner in stretches if owner == owners[len(owners) // 2])]
+        is_period = named or (level and level.length >= _WEEK and _is_yearly(gaps)) or self._is_whole(runs, _WEEK)
+        is_pattern = _recurs(stretches) and not is_period
         runs, own = self._past_the_table(runs, self._period_end(level)), defaultdict(list)
         for run, member in zip(runs, owners, strict=True):
             own[member].append(run)
@@ -165,6 +169,10 @@ class Selecting:
         calendar = self.axis.calendar
         levels = (level for level in calendar.levels if level.length >= shortest)
         return any(makes_up(level, runs, calendar.known, self.tried.span) for level in levels)
+
+
+def _is_yearly(gaps: Sequence[int]) -> bool:
+    return all(gap >= 350 for gap in gaps)
 
 
 def _recurs(stretches: Stretches) -> bool:

@@ -1,5 +1,7 @@
 """The aggregates that put their values in order: percentiles, the mode, lists, max_by and min_by."""
 
+import re
+
 from sparkcube.engines.duckdb.translating.rowsets import Rowset, SortKey
 from sparkcube.engines.duckdb.translating.signatures import Translation, implicit
 from sparkcube.engines.duckdb.translating.values import NULL, Typed, fill_by_name, number, refuse, require, string
@@ -16,9 +18,13 @@ _FITTING = (
 
 def extreme_by(name: str, value: Typed, key: Typed) -> Typed:
     """max_by or min_by, where the value itself breaks ties. A NULL is the least value in Spark, but not in DuckDB."""
-    if not all(is_plain(each.type) for each in (value, key)):
+    fields = re.fullmatch(r"struct<([^<>]+)>", key.type)
+    types = re.findall(r":(\w+(?:\(\d+,\d+\))?)(?:,|$)", fields[1]) if fields else [key.type]
+    if not all(map(is_plain, (value.type, *types))) or (fields and len(types) != fields[1].count(":")):
         refuse(f"the function {name} of ({value.type}, {key.type})")
-    row = f"struct_pack(k := {key.sql}, present := {value.sql} IS NOT NULL, v := {value.sql})"
+    keys = [f"struct_extract_at({key.sql}, {i + 1})" for i in range(len(types))] if fields else [key.sql]
+    parts = ", ".join(f"has{i} := {sql} IS NOT NULL, k{i} := {sql}" for i, sql in enumerate(keys))
+    row = f"struct_pack({parts}, present := {value.sql} IS NOT NULL, v := {value.sql})"
     extreme = f"{name.removesuffix('_by')}(CASE WHEN {key.sql} IS NOT NULL THEN {row} END)"
     return Typed(f"struct_extract({extreme}, 'v')", value.type)
 
