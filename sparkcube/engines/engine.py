@@ -31,6 +31,8 @@ class BadValueError(QueryError):
 class Engine(ABC):
     """An engine supplies the relations of a statement and runs it. All that a cube means is in `querying`."""
 
+    is_lazy = False
+
     def __init__(self, state: CubeState, memo: dict[Hashable, Any], written: Model | None = None) -> None:
         """`written` is the model as its file has it now, if that is at hand."""
         self.state, self.memo, self.written = state, memo, written

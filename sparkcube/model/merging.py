@@ -7,7 +7,6 @@ from sparkcube.model.groups import Call, MeasureState
 from sparkcube.model.measures import KLL_SIZE, SPREADS
 from sparkcube.sql.decimals import digits, unscaled
 from sparkcube.sql.expressions import as_call
-from sparkcube.sql.signals import Signal
 
 
 def in_whole_numbers(
@@ -49,15 +48,6 @@ def merge(state: MeasureState, column: Mapping[str, str], type_: str) -> str:
             return f"kll_merge_agg_double({own}, {KLL_SIZE})"
         case _:
             return f"{state.merge}({own})"
-
-
-def checked_sum(value: str, type_: str, measure: str, *, distinct: bool = False) -> str:
-    """A sum whose overflow names its measure, even in a DataFrame that is collected much later."""
-    argument = f"DISTINCT {value}" if distinct else value
-    if type_ == "double":
-        return f"sum({argument})"
-    overflow = Signal.OVERFLOW.saying(f"{measure} is too large for {type_}. Cast its values to DOUBLE in the model")
-    return f"CASE WHEN count({value}) > 0 THEN coalesce(try_cast(try_sum({argument}) AS {type_}), {overflow}) END"
 
 
 def wide_sum(value: str, type_: str, *, distinct: bool = False) -> str:

@@ -1,52 +1,72 @@
 """The SQL of one aggregate call in an answer: from stored states, or from the inputs of facts."""
 
+from dataclasses import dataclass
+
 from sparkcube.model.groups import Call, MeasureState
 from sparkcube.model.inputs import OverInputs
 from sparkcube.model.layout import GroupLayout, value_id
 from sparkcube.model.measures import states_of
-from sparkcube.model.merging import average, checked_sum, finish, merge, wide_sum
+from sparkcube.model.merging import average, finish, merge, wide_sum
+from sparkcube.sql.signals import Signal
 
 
-def from_states(call: Call, stored: GroupLayout, measure: str) -> str:
-    """Over rows that have the call's stored columns."""
+@dataclass(frozen=True)
+class Aggregate:
+    call: Call
+    stored: GroupLayout
+    measure: str
+    """One that has the call, for an overflow to name."""
+    is_lazy: bool
+    """Whether the SQL may run after the question has returned, so that only the SQL itself can name the measure."""
 
-    def merged(state: MeasureState) -> str:
-        own, type_ = stored.columns[state.id], stored.types[state.id]
+    def from_states(self) -> str:
+        """Over rows that have the call's stored columns."""
+        return finish(self.call, {state.id: self._merged(state) for state in self.call.states}, self.stored.types)
+
+    def from_values(self, column: str) -> str:
+        """Of a DISTINCT aggregate, over rows that have its value in a column."""
+        call, types = self.call, self.stored.types
+        assert call.value is not None
+        count = f"count(DISTINCT {column})"
+        if call.function == "count":
+            return count
+        if call.function == "sum":
+            return self._sum(column, types[call.id], distinct=True)
+        return average(wide_sum(column, types[value_id(call.value)], distinct=True), count, types[call.id])
+
+    def from_inputs(self, over: OverInputs) -> str:
+        call = self.call
+        if call.value:
+            return self.from_values(over.arguments[0])
+        if call.function == "sum":
+            return self._sum(over.arguments[0], self.stored.types[call.id])
+        if call.states and call.states[0].merge in ("hll", "kll"):
+            # The same sketch as a stored one, so that both routes estimate alike.
+            return finish(call, self.states_from_inputs(over), self.stored.types)
+        return over.sql
+
+    def states_from_inputs(self, over: OverInputs) -> dict[str, str]:
+        """By their ids."""
+        states, written = {}, states_of(self.call.function, list(over.arguments), None)
+        for own, plain in zip(self.call.states, written, strict=True):
+            type_ = self.stored.types[own.id]
+            is_sum = own.merge == "sum"
+            states[own.id] = self._sum(f"CAST({over.arguments[0]} AS {type_})", type_) if is_sum else plain.sql
+        return states
+
+    def _merged(self, state: MeasureState) -> str:
+        columns, type_ = self.stored.columns, self.stored.types[state.id]
         if state.merge != "sum":
-            return merge(state, stored.columns, type_)
-        total = wide_sum(own, type_) if call.function == "avg" else checked_sum(own, type_, measure)
-        return f"CASE WHEN sum({stored.columns[state.partners[0]]}) <> 0 THEN {total} END"
+            return merge(state, columns, type_)
+        total = (wide_sum if self.call.function == "avg" else self._sum)(columns[state.id], type_)
+        return f"CASE WHEN sum({columns[state.partners[0]]}) <> 0 THEN {total} END"
 
-    return finish(call, {state.id: merged(state) for state in call.states}, stored.types)
-
-
-def from_values(call: Call, column: str, stored: GroupLayout, measure: str) -> str:
-    """Of a DISTINCT aggregate, over rows that have its value in a column."""
-    assert call.value is not None
-    count, type_ = f"count(DISTINCT {column})", stored.types[call.id]
-    if call.function == "count":
-        return count
-    if call.function == "sum":
-        return checked_sum(column, type_, measure, distinct=True)
-    return average(wide_sum(column, stored.types[value_id(call.value)], distinct=True), count, type_)
-
-
-def from_inputs(call: Call, over: OverInputs, stored: GroupLayout, measure: str) -> str:
-    if call.value:
-        return from_values(call, over.arguments[0], stored, measure)
-    if call.function == "sum":
-        return checked_sum(over.arguments[0], stored.types[call.id], measure)
-    if call.states and call.states[0].merge in ("hll", "kll"):
-        # The same sketch as a stored one, so that both routes estimate alike.
-        return finish(call, states_from_inputs(call, over, stored, measure), stored.types)
-    return over.sql
-
-
-def states_from_inputs(call: Call, over: OverInputs, stored: GroupLayout, measure: str) -> dict[str, str]:
-    """By their ids."""
-    states = {}
-    for own, written in zip(call.states, states_of(call.function, list(over.arguments), None), strict=True):
-        type_ = stored.types[own.id]
-        summed = checked_sum(f"CAST({over.arguments[0]} AS {type_})", type_, measure)
-        states[own.id] = summed if own.merge == "sum" else written.sql
-    return states
+    def _sum(self, value: str, type_: str, *, distinct: bool = False) -> str:
+        argument = f"DISTINCT {value}" if distinct else value
+        # Trying a sum of decimals costs time on every row.
+        if type_ == "double" or (type_.startswith("decimal") and not self.is_lazy):
+            return f"CAST(sum({argument}) AS {type_})"
+        fail = Signal.OVERFLOW.saying(
+            f"{self.measure} is too large for {type_}. Cast its values to DOUBLE in the model"
+        )
+        return f"CASE WHEN count({value}) > 0 THEN coalesce(try_cast(try_sum({argument}) AS {type_}), {fail}) END"

@@ -11,7 +11,7 @@ from sparkcube.model.hidden import KNOWN
 from sparkcube.model.inputs import input_id, over_inputs
 from sparkcube.model.layout import measure_key, value_id
 from sparkcube.model.merging import average, average_type, wide_sum
-from sparkcube.querying.aggregates import from_inputs, from_states, from_values, states_from_inputs
+from sparkcube.querying.aggregates import Aggregate
 from sparkcube.querying.cuts import Cut
 from sparkcube.querying.parts import Part, aggregated, side_by_side
 from sparkcube.querying.routing import FACTS, Choice
@@ -139,23 +139,24 @@ class Measures:
             rows, columns = read.grain.numbered(rows), columns | same([DAY])
         rows = select(rows, columns | same(held))
         first = next(iter(calls))
+        aggregates = {call: Aggregate(call, stored, name, self.rows.source.is_lazy) for call, name in calls.items()}
         # A window reads each row for many cells, so the rows are first made as few as they can be.
         if read.grain and first.value:
             rows = distinct(rows, [*columns, *dict.fromkeys(held)])
         elif read.grain and first.states and not aggregation:
-            states = [states_from_inputs(call, from_facts[call], stored, name) for call, name in calls.items()]
+            states = (each.states_from_inputs(from_facts[call]) for call, each in aggregates.items())
             rows = grouped(
                 rows, list(columns), {stored.columns[id_]: sql for own in states for id_, sql in own.items()}
             )
             from_facts = {}
         values = {}
-        for call, name in calls.items():
+        for call, each in aggregates.items():
             if call in from_facts:
-                values[call.id] = from_inputs(call, from_facts[call], stored, name)
+                values[call.id] = each.from_inputs(from_facts[call])
             elif call.value:
-                values[call.id] = from_values(call, stored.columns[value_id(call.value)], stored, name)
+                values[call.id] = each.from_values(stored.columns[value_id(call.value)])
             else:
-                values[call.id] = from_states(call, stored, name)
+                values[call.id] = each.from_states()
         return rows, values
 
 

@@ -67,6 +67,8 @@ class Source(Protocol):
     """What was found out for earlier questions. It lasts as long as the version."""
     runs_ahead: bool
     """Whether a statement may rest on what is fetched now. One that is kept for later versions may not."""
+    is_lazy: bool
+    """Whether a statement may run after the question has returned."""
 
     def sizes(self, group: str, layer: str) -> Mapping[str, int]:
         """The number of rows of each aggregation."""

@@ -42,8 +42,7 @@ class Rows:
         if choice.aggregation is None:
             facts = FactRows(group, frozenset(fields), frozenset(inputs), whole, choice.reason)
             return extend(self._name(facts), where=where)
-        cells = self._stored(group, choice, fields)
-        return extend(cells, where=where) if where else cells
+        return extend(self._stored(group, choice, fields), where=where)
 
     def members(self, role: str, fields: Collection[Field]) -> Select:
         own = [each for each in self._restriction if all(field.role == role for field in each.fields)]

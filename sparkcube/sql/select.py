@@ -35,6 +35,9 @@ def extend(
     source: Select | str, columns: Columns | None = None, *, where: Iterable[str] = (), joins: Iterable[Join] = ()
 ) -> Select:
     """As `select`, with all the columns of the source first."""
+    where, joins = list(where), list(joins)
+    if isinstance(source, Select) and not (columns or where or joins):
+        return source
     return _select(
         source, [exp.Column(this=exp.Star(), table=_verbatim("s")), *_named(columns or {})], where, joins, ()
     )
@@ -86,7 +89,8 @@ def tables_in(rows: Select) -> set[str]:
 
 
 def text(rows: Select) -> str:
-    return rows.sql("spark", copy=False)
+    # These few clauses are the same in every dialect, and Spark's would search the tree for things to rewrite.
+    return rows.sql(copy=False)
 
 
 def _select(

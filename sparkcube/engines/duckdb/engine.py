@@ -26,11 +26,14 @@ from sparkcube.sql.lengths import char_length
 from sparkcube.sql.select import select, text
 from sparkcube.sql.signals import Signal
 from sparkcube.store.documents import read_cube, read_dimension
-from sparkcube.store.names import CELLS, DETAIL, group_id
+from sparkcube.store.names import CELLS, DETAIL
 from sparkcube.store.places import dimension_in
 
 # Up to this many cells of a measure group, or members of a dimension, stay in memory as long as the version does.
 KEPT_ROWS = 1_000_000
+
+# DuckDB's words for a sum, or a whole number, that would not fit in Spark either.
+_TRUE_OVERFLOW = "Overflow in SUM|Overflow in HUGEINT addition|destination type INT"
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class DuckEngine(Engine):
         if (key := ("sizes", group, layer)) not in self.memo:
             counts: Counter[str] = Counter()
             with self._reading_files():
-                for batch in self._layer(group, layer).to_batches(["_aggregation"]):
+                for batch in self.version.layer(layer, group).to_batches(["_aggregation"]):
                     counts.update({c["values"]: c["counts"] for c in batch[0].value_counts().to_pylist()})
             self.memo[key] = counts
         return Counter(self.memo[key])
@@ -105,26 +108,23 @@ class DuckEngine(Engine):
                     facts.append(f"{name} AS ({text(star(self.state, relation, f'_detail{name}', members))})")
         return tables, f"WITH {', '.join(facts)} {statement.sql}" if facts else statement.sql
 
-    def _layer(self, group: str, layer: str) -> pyarrow.dataset.Dataset:
-        return self.version.rows(_layer=layer, _group=group_id(group))
-
     def _stored(self, relation: StoredRows) -> Any:
-        rows, wanted = (
-            self._layer(relation.group, relation.layer),
-            pyarrow.compute.field("_aggregation") == relation.aggregation,
-        )
+        rows = self.version.layer(relation.layer, relation.group)
+        wanted = pyarrow.compute.field("_aggregation") == relation.aggregation
         if relation.layer != CELLS or self.sizes(relation.group, CELLS).total() > KEPT_ROWS:
             return rows.filter(wanted)
         if (key := ("cells", relation.group)) not in self.memo:
             with self._reading_files():
                 self.memo[key] = rows.to_table().combine_chunks()
-        return self.memo[key].filter(wanted)
+        if relation not in self.memo:
+            self.memo[relation] = self.memo[key].filter(wanted)
+        return self.memo[relation]
 
     def _detail(self, group: str) -> _Table:
         stored = self.state.layout.groups[group]
         types = {stored.detail_column(n): "string" if char_length(t) else t for n, t in stored.source_types.items()}
         types |= {column: stored.types[id_] for id_, column in stored.inputs.items()}
-        rows = self._layer(group, DETAIL)
+        rows = self.version.layer(DETAIL, group)
         present = {column: type_ for column, type_ in types.items() if column in rows.schema.names}
         if present == types or any(partition.read for partition in self.state.groups[group].partitions.values()):
             return _Table(rows, present)
@@ -169,7 +169,7 @@ class DuckEngine(Engine):
         if Signal.OVERFLOW.code in cause:
             raise BadValueError(cause.partition(f"[{Signal.OVERFLOW.code}] ")[2] + ".") from None
         if isinstance(error, duckdb.OutOfRangeException | duckdb.ConversionException):
-            if re.search(r"DECIMAL\(38|INT128|HUGEINT", cause) and "destination type INT" not in cause:
+            if re.search(r"DECIMAL\(38|INT128|HUGEINT", cause) and not re.search(_TRUE_OVERFLOW, cause):
                 # Spark's decimals may have more digits on the way to a result.
                 raise _beyond_the_reader(f"a decimal overflows the reader's 38 digits ({cause})") from None
             raise BadValueError(f"{cause}.") from None

@@ -17,7 +17,7 @@ from pyarrow.fs import FileSystem, LocalFileSystem, SubTreeFileSystem
 
 from sparkcube.errors import StoreError
 from sparkcube.store.documents import StateLayer
-from sparkcube.store.names import STATE, STATE_COLUMNS
+from sparkcube.store.names import STATE, STATE_COLUMNS, group_id
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,13 @@ class Version:
     files: pyarrow.dataset.Dataset
     state: StateLayer
 
-    def rows(self, **equal: str) -> pyarrow.dataset.Dataset:
-        rows = self.files
-        for column, value in equal.items():
-            rows = rows.filter(pyarrow.compute.field(column) == value)
-        return rows
+    def layer(self, layer: str, group: str) -> pyarrow.dataset.Dataset:
+        # Its files are picked here, as a filter on the dataset would be tried again on every row.
+        own = (pyarrow.compute.field("_layer") == layer) & (pyarrow.compute.field("_group") == group_id(group))
+        files = self.files
+        return pyarrow.dataset.FileSystemDataset(
+            list(files.get_fragments(own)), files.schema, files.format, files.filesystem
+        )
 
 
 def latest(path: str, options: Mapping[str, str] | None, known: Version | None = None) -> Version:

@@ -30,6 +30,8 @@ ONE_TASK_CELLS = 500_000
 
 
 class Answers(Engine):
+    is_lazy = True
+
     def __init__(self, context: Context) -> None:
         stored = context.stored()
         super().__init__(stored.built, context.memory.of_version(stored.head.token), context.model)
