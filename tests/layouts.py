@@ -1,6 +1,7 @@
 """A laid-out model and its states, made without Spark."""
 
-from sparkcube.model.layout import Layout, lay_out_dimension, lay_out_group, value_id
+from sparkcube.model.laying_out import lay_out_dimension, lay_out_group
+from sparkcube.model.layout import Layout, value_id
 from sparkcube.modelfile.load import load
 from sparkcube.store.keys import PartitionKey, key_parts
 from sparkcube.store.state import CubeState, Generation, GroupState, Partition, Reading, Tally

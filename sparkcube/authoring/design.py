@@ -19,6 +19,7 @@ from sparkcube.display.view import View
 from sparkcube.errors import ProcessError, UsageError
 from sparkcube.model.calculations import names_behind
 from sparkcube.model.fields import Field
+from sparkcube.model.formulas import fields_needed, walk
 from sparkcube.model.layout import DATE_TYPES, Layout
 from sparkcube.model.names import reaches, visible
 from sparkcube.modelfile.spec import Names
@@ -171,9 +172,12 @@ def _weights(layout: Layout, name: str, asked: Iterable[_SampleQuestion]) -> dic
     group = model.groups[name]
     for question in asked:
         with as_query_error():
-            used = names_behind(resolver.parser, [resolver.value(text).formula for text in question.measures])
+            formulas = [resolver.value(text).formula for text in question.measures]
+            used = names_behind(resolver.parser, formulas)
             parts = [*(key.expr for key in resolver.keys(question.by)), *resolver.where(question.where)]
         fields = {field for part in parts for field in part.fields}
+        formulas += [resolver.parser.calculation(each) for each in used if each in model.calculations]
+        fields.update(field for formula in formulas for part in walk(formula) for field in fields_needed(part))
         own = [group.measures[each] for each in used if each in group.measures]
         # A condition on a level does not bring those above it, but an aggregation does.
         for field in list(fields):

@@ -7,7 +7,8 @@ from functools import cached_property
 from sqlglot import exp
 
 from sparkcube.model.fields import Field
-from sparkcube.model.terms import Scope, Term
+from sparkcube.model.filters import Filter
+from sparkcube.model.terms import Ignoring, Narrowed, Scope, Term, Total
 from sparkcube.sql.expressions import ExpressionError, parse
 from sparkcube.sql.quoting import quote
 from sparkcube.sql.tokens import words_of
@@ -114,6 +115,22 @@ def walk(formula: Formula) -> Iterator[Formula]:
 
 def names_in(formula: Formula) -> list[str]:
     return list(dict.fromkeys(each.name for each in walk(formula) if isinstance(each, Name)))
+
+
+def filters_of(part: Formula) -> tuple[Filter, ...]:
+    """Those of one part of a formula, and not of the parts inside it."""
+    return part.scope.filters if isinstance(part, Within) and isinstance(part.scope, Narrowed) else ()
+
+
+def fields_needed(part: Formula) -> list[Field]:
+    """What rows must have for one part of a formula, besides what the question names."""
+    return list(part.levels) if isinstance(part, Across) else [f for each in filters_of(part) for f in each.fields]
+
+
+def fields_named(part: Formula) -> list[Field]:
+    if isinstance(part, Within) and isinstance(part.scope, Ignoring | Total):
+        return list(part.scope.over or ())
+    return fields_needed(part)
 
 
 def least_length(formula: Formula) -> int:

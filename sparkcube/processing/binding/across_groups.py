@@ -1,22 +1,20 @@
 """Checks what spans measure groups: attributes that they share, and calculations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from pyspark.sql import DataFrame
 
 from sparkcube.compute.frames import named
 from sparkcube.model.calculations import check_calculations
 from sparkcube.model.cube import Model
-from sparkcube.model.fields import Field
-from sparkcube.model.filters import Filter
 from sparkcube.model.formula_parser import FormulaParser
-from sparkcube.model.formulas import Across, Formula, Within, walk
+from sparkcube.model.formulas import Formula, Within, fields_named, filters_of, walk
 from sparkcube.model.layout import (
     DATE_TYPES,
     is_numeric,
     measure_key,
 )
-from sparkcube.model.terms import Ignoring, Narrowed, Term, Total, Window
+from sparkcube.model.terms import Term, Window
 from sparkcube.modelfile.document import Document
 from sparkcube.processing.binding.analysis import (
     NOT_A_DATE,
@@ -67,7 +65,7 @@ def _check_scopes(
     for name, formula in formulas.items():
         place = ("calculations", name)
         for part in walk(formula):
-            fields, filters = _named_by(part)
+            fields, filters = fields_named(part), filters_of(part)
             for level in (field for field in fields if field.level):
                 require(document, place, types.get(level.base.alias), _is_date, NOT_A_DATE)
             if all(field.alias in types for each in filters for field in each.fields):
@@ -78,17 +76,6 @@ def _check_scopes(
                 require(document, place, types.get(part.scope.time.date.alias), _is_date, message)
     for key, type_ in types_of(document, facts.selectExpr("1", *named(nulls)), conditions).items():
         require(document, conditions[key].place, type_, "boolean".__eq__, "FILTER takes a condition, not {}.")
-
-
-def _named_by(part: Formula) -> tuple[Sequence[Field], Sequence[Filter]]:
-    match part:
-        case Within(Narrowed(filters)):
-            return [field for each in filters for field in each.fields], filters
-        case Within(Ignoring(over) | Total(over)):
-            return over or (), ()
-        case Across(levels=levels):
-            return levels, ()
-    return (), ()
 
 
 def _is_date(type_: str) -> bool:

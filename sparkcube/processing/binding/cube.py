@@ -7,7 +7,8 @@ from pyspark.sql import DataFrame
 
 from sparkcube.errors import ProcessError
 from sparkcube.model.cube import Model
-from sparkcube.model.layout import DimensionLayout, Layout, lay_out_dimension
+from sparkcube.model.laying_out import lay_out_dimension
+from sparkcube.model.layout import DimensionLayout, Layout
 from sparkcube.modelfile.load import Loaded
 from sparkcube.processing.binding.across_groups import check_across_groups
 from sparkcube.processing.binding.dimensions import MemberTypes, dimension_types

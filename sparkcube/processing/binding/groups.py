@@ -12,6 +12,7 @@ from sparkcube.model.fields import Expr, Field
 from sparkcube.model.groups import Call, Measure, MeasureGroup
 from sparkcube.model.hidden import KNOWN, VALID_FROM
 from sparkcube.model.inputs import inputs_of, plain_column
+from sparkcube.model.laying_out import lay_out_group
 from sparkcube.model.layout import (
     DATE_TYPES,
     INTEGER_TYPES,
@@ -19,7 +20,6 @@ from sparkcube.model.layout import (
     GroupLayout,
     is_numeric,
     is_plain,
-    lay_out_group,
     link_key,
     measure_key,
     type_of_input,
