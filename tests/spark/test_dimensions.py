@@ -7,14 +7,14 @@ import pytest
 
 import sparkcube
 from sparkcube import ProcessError
-from tests.shop import APR, FEB, JAN, MAR, ORDER_COLUMNS, actions, at, order, reasons, rows
+from tests.shop import APR, FEB, JAN, MAR, ORDER_COLUMNS, actions, at, order, reasons, rows, variant
 
 
 def dimension_steps(run):
     return [step.action for step in run.dimensions]
 
 
-@pytest.mark.parametrize(("measure", "moved"), [("count(*)", "update"), ("max(amount)", "full")])
+@pytest.mark.parametrize(("measure", "moved"), [("count(*)", "update"), variant("max(amount)", "full")])
 def test_moved_late_deleted_and_idle_members(shop, measure, moved):
     shop.write("cities", [(1, "North"), (2, "East")], {"id": "int", "region": "string"})
     shop.write(

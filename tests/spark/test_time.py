@@ -46,13 +46,13 @@ def check(question, answer):
     return len(expected)
 
 
-@pytest.mark.parametrize("first", [0, variant(80), variant(160), variant(240)])
+@pytest.mark.parametrize("first", [0, *map(variant, range(40, 320, 40))])
 def test_the_reader_agrees_with_sets_of_dates(shop, first):
-    questions = [Question(seed, FACTS) for seed in range(first, first + 80)]
+    questions = [Question(seed, FACTS) for seed in range(first, first + 40)]
 
     compared = [check(each, arrow_rows(shop.reader.query(**each.arguments))) for each in questions]
 
-    assert sum(map(bool, compared)) > 50
+    assert sum(map(bool, compared)) > 25
 
 
 @pytest.mark.parametrize("first", [1000, variant(1004), variant(1008), variant(1012)])

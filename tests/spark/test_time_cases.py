@@ -241,6 +241,7 @@ def test_whole_months_are_read_from_months(shop):
         ("ytd(sales, sold)", None, "sold + INTERVAL 3 HOURS > '2025-01-01'", "cannot tell which days"),
         ("ytd(sales, day)", None, "dayofweek(day) = 2 AND yr = 2025 OR yr = 2020", "both bounds the dates and splits"),
         ("previous(share_of_total(sales), day)", "day.month", None, "a total over day.month has no one meaning"),
+        ("previous(ytd(sales, day), day.week, 200000)", None, FEBRUARY, "outside the years 1 to"),
         ("ytd(sales, yr)", None, None, "yr is neither"),
     ],
 )

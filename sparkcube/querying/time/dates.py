@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 
+from sparkcube.errors import QueryError
+
 Run = tuple[int, int]
 
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -15,6 +17,8 @@ def number_of(day: date) -> int:
 
 
 def date_of(number: int) -> date:
+    if not 1 <= number + _EPOCH <= date.max.toordinal():
+        raise QueryError("time reaches outside the years 1 to 9999 here. Filter such dates out in the model.")
     return date.fromordinal(number + _EPOCH)
 
 

@@ -27,12 +27,7 @@ class Timeline:
         """None where a window has no dates to go by."""
         key = group, replace(cut, whole=None)
         if key not in self._dated:
-            try:
-                self._dated[key] = self._follow(group, cut)
-            except (ValueError, OverflowError):
-                raise QueryError(
-                    "a time function reaches outside the years 1 to 9999. Filter such dates out in the model."
-                ) from None
+            self._dated[key] = self._follow(group, cut)
         return self._dated[key]
 
     def _follow(self, group: str, cut: Cut) -> Dated | None:
