@@ -313,6 +313,8 @@ class Question:
             if channel in (None, fact.channel) and all(c.of_fact(fact) for c in self.conditions if c.of_fact):
                 by_day[fact.day] += [fact] * all(test(fact.day) for test in on_pattern)
         cells = {(): Dates(frozenset(selected), any(c.has_start for c in of_dates), any(c.has_end for c in of_dates))}
+        if not any(all(test(day) for test in on_pattern) for day in selected):
+            return {}
         if level:
             periods = level.touched(day for day in selected if all(test(day) for test in on_pattern))
             periods = [period for period in periods if period[0] <= last_fact] or periods

@@ -9,7 +9,7 @@ BY = ["store.region", "channel", "day.month", "day.quarter", "day.year", "day", 
 CONDITIONS = [
     "channel = 'web'",
     "store.region IN ('North', 'Unknown')",
-    "channel IS NULL OR store.region <> 'South'",
+    "channel IS NULL OR channel <> 'shop'",
     "day.month BETWEEN '2026-02-01' AND '2026-04-01'",
     "day >= '2026-02-15'",
 ]

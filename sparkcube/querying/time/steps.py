@@ -32,9 +32,8 @@ def named_level(window: Window, followed: Hierarchy, calendar: Calendar) -> Leve
 
 def coarsest(dates: Dates, time: Time, followed: Hierarchy, calendar: Calendar, listed: Sequence[Level]) -> Level:
     """Of the levels whose whole periods make up the dates. `listed` are those that the conditions name."""
-    others = [level for hierarchy in calendar.sound for level in hierarchy.levels]
-    own = [*followed.levels, *listed, *([] if time.hierarchy else others)]
-    by_length = [level for levels in (own, others) for level in sorted(levels, key=lambda each: -each.length)]
+    others = [] if time.hierarchy else [level for hierarchy in calendar.sound for level in hierarchy.levels]
+    by_length = sorted([*followed.levels, *listed, *others], key=lambda each: -each.length)
     whole = (level for level in by_length if not is_daily(level) and _is_whole(dates, level, calendar.known))
     return next(whole, followed.levels[-1] if is_daily(followed.levels[-1]) else DAY)
 
