@@ -4,7 +4,9 @@ from tests.histories import MODEL_EDITS, History
 from tests.shop import variant
 
 
-@pytest.mark.parametrize("seed", [0b001101, variant(0b010010)], ids=["feed, ids, subtracting", "vectors, mapping, distinct"])
+@pytest.mark.parametrize(
+    "seed", [0b001101, variant(0b010010)], ids=["feed, ids, subtracting", "vectors, mapping, distinct"]
+)
 def test_a_short_random_history(spark, tmp_path, seed):
     history = History(spark, tmp_path, seed)
 
