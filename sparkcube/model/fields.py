@@ -50,6 +50,10 @@ class Expr:
     """(join, column) of each column read; the join is empty for the main table."""
     fields: tuple[Field, ...] = ()
 
+    @classmethod
+    def of(cls, field: Field) -> "Expr":
+        return cls(field.sql, fields=(field,))
+
 
 @dataclass(frozen=True)
 class Attribute:

@@ -13,7 +13,7 @@ from sparkcube.model.hidden import AttributeName
 from sparkcube.model.inputs import input_id, inputs_of, plain_column
 from sparkcube.model.names import Names, gives
 from sparkcube.sql.expressions import ExpressionError, identity
-from sparkcube.sql.lengths import char_length
+from sparkcube.sql.lengths import as_stored
 from sparkcube.words import fingerprint, fold
 
 DATE_TYPES = ("date", "timestamp", "timestamp_ntz")
@@ -138,8 +138,7 @@ def link_key(role: str, i: int) -> str:
 def type_of_input(expr: Expr, source_types: Mapping[str, str], types: Mapping[str, str]) -> str:
     """Empty if it is not known."""
     column = plain_column(expr)
-    type_ = source_types.get(column, "") if column else types.get(input_id(expr), "")
-    return "string" if char_length(type_) else type_
+    return as_stored(source_types.get(column, "") if column else types.get(input_id(expr), ""))
 
 
 def evaluated_inputs(group: MeasureGroup, layout: GroupLayout) -> dict[str, Expr]:

@@ -74,7 +74,7 @@ def _link(via: Role, text: str, dimensions: dict[str, Dimension]) -> Expr:
     expr = through.attributes[attribute].expr if attribute else member_expression(text, list(through.joins))
     field = Field(via.name, Hidden(Purpose.LINK, tag=identity(expr.sql)))
     dimensions[via.dimension] = replace(through, attributes=through.attributes | {field.attribute: Attribute(expr)})
-    return Expr(field.sql, fields=(field,))
+    return Expr.of(field)
 
 
 def _reach(role: str, dimension: Dimension, link: LinkSpec, to: tuple[Field, ...]) -> tuple[Field, ...] | None:

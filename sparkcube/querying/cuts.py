@@ -137,7 +137,7 @@ class Cutter:
 
         def companions(purpose: Purpose) -> list[Column]:
             own = names.companions(field, purpose) if field else []
-            return [Column(f"_k{number}_{purpose}{i}", Key.of(each).expr) for i, each in enumerate(own)]
+            return [Column(f"_k{number}_{purpose}{i}", Expr.of(each)) for i, each in enumerate(own)]
 
         value = Column(f"_k{number}", settled_expr(key.expr, self.rows.layout, names))
         return Grouping(key, (value, *companions(Purpose.KEY)), tuple(companions(Purpose.ORDER)))

@@ -97,7 +97,7 @@ class Measures:
         dated = self.timeline.dated(group, cut) if cut.windows else None
         own = dated.others if dated else cut
         keys = {column.name: column.expr for grouping in own.groupings for column in grouping.columns}
-        keys |= {_TIME: Expr(time.sql, fields=(time,))} if time else {}
+        keys |= {_TIME: Expr.of(time)} if time else {}
         orders = {column.name: column.expr for grouping in own.groupings for column in grouping.orders}
         # A hidden Unknown has no row of its own.
         roles = {each.role for grouping in own.groupings for each in grouping.fields if each.role}

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from sparkcube.errors import QueryError
-from sparkcube.model.fields import Field
+from sparkcube.model.fields import Expr, Field
 from sparkcube.model.filters import Filter
 from sparkcube.model.names import reaches
 from sparkcube.querying.cuts import Cut
 from sparkcube.querying.parts import aggregated
-from sparkcube.querying.query import Key
 from sparkcube.querying.rows import Rows
 from sparkcube.querying.time.dates import date_of
 from sparkcube.querying.time.days import MOST_YEARS, PlainDays, whole_years
@@ -70,6 +69,7 @@ def _periods(rows: Rows, date: Field, shown: Sequence[Field], fields: Sequence[F
     groups = [name for name, group in rows.layout.model.groups.items() if reaches(group, date)]
     finest = min((OF_A_DATE[field.level or "day"] for field in shown), key=lambda level: level.length)
     grains = Grains.of_date(rows, date)
+    # Any few periods in a row will do: only a level that is as fine as theirs makes them up.
     facts = grains.with_facts(groups, [finest.period(number) for number in range(600, 604)])
     if facts is None:
         return None
@@ -81,4 +81,4 @@ def _periods(rows: Rows, date: Field, shown: Sequence[Field], fields: Sequence[F
         )
     days = PlainDays(rows, groups[0], date)
     span = min(whole_years(*facts, 0)[0], facts[0]), finest.period(finest.number(facts[1]))[1]
-    return days.select({field.alias: over_days(Key.of(field).expr, days) for field in fields}, span)
+    return days.select({field.alias: over_days(Expr.of(field), days) for field in fields}, span)

@@ -20,7 +20,7 @@ class Key:
 
     @classmethod
     def of(cls, field: Field) -> "Key":
-        return cls(field.name.replace(".", "_"), Expr(field.sql, fields=(field,)))
+        return cls(field.name.replace(".", "_"), Expr.of(field))
 
     @property
     def field(self) -> Field | None:

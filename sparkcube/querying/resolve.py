@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from sqlglot import exp
 
 from sparkcube.errors import QueryError
-from sparkcube.model.fields import Field
+from sparkcube.model.fields import Expr, Field
 from sparkcube.model.filters import Filter, over_attributes, parse_filters
 from sparkcube.model.formula_parser import FormulaParser
 from sparkcube.model.hidden import VALID_FROM, Purpose
@@ -173,10 +173,10 @@ class Resolver:
         owners += [(role, [Field(role, name) for name in self.model.roles[role].key]) for role in roles]
         for name, fields in owners:
             for i, field in enumerate(fields, 1):
-                yield Key(f"{name}_key{i if fields[1:] else ''}", Key.of(field).expr)
+                yield Key(f"{name}_key{i if fields[1:] else ''}", Expr.of(field))
         for role in roles:
             if self.model.roles[role].is_dated:
-                yield Key(f"{role}_valid_from", Key.of(Field(role, VALID_FROM)).expr)
+                yield Key(f"{role}_valid_from", Expr.of(Field(role, VALID_FROM)))
 
     def _field(self, parts: list[str]) -> Field:
         return self.layout.typed(self.names.field(parts))

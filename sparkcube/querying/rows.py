@@ -13,7 +13,7 @@ from sparkcube.model.names import Names, at_level, reaches
 from sparkcube.querying.comparing import settled
 from sparkcube.querying.relations import FactRows, MemberRows, Numbers, Relation, Source, Statement, StoredRows
 from sparkcube.querying.routing import Choice, Router
-from sparkcube.sql.quoting import literal, quote
+from sparkcube.sql.quoting import literal
 from sparkcube.sql.select import Join, Select, distinct, extend, grouped, select, tables_in, text, union_all
 
 T = TypeVar("T")
@@ -65,7 +65,10 @@ class Rows:
         return extend(self._name(Numbers(pyarrow.table(arrays))))
 
     def settled(self, filter_: Filter) -> Filter:
-        return settled(filter_, self.layout, self.names, lambda fields: self.fetch(self._distinct_values(fields)))
+        def values_of(fields: Sequence[Field]) -> Any:
+            return self.fetch(distinct(self.values(fields), (field.alias for field in fields)))
+
+        return settled(filter_, self.layout, self.names, values_of)
 
     def determines(self, held: Collection[Field], wanted: Collection[Field]) -> bool:
         """Whether members of a role that agree in some fields, Unknown among them, always agree in others."""
@@ -132,6 +135,3 @@ class Rows:
             name = literal(self.layout.model.roles[role].unknown_name)
             unknown[field.alias] = name if is_named else f"CAST(NULL AS {type_})"
         return distinct(union_all([self._all_members(role, fields), select(None, unknown)]), unknown)
-
-    def _distinct_values(self, fields: Sequence[Field]) -> Select:
-        return select(self.values(fields), {f.alias: quote(f.alias) for f in fields}).distinct(copy=False)

@@ -17,6 +17,11 @@ def is_padded(type_: str) -> bool:
     return bool(re.search(r"\bchar\(", type_))
 
 
+def as_stored(type_: str) -> str:
+    """A CHAR is stored as plain text."""
+    return "string" if char_length(type_) else type_
+
+
 def char_length(type_: str) -> int | None:
     match = re.fullmatch(r"char\((\d+)\)", type_)
     return int(match[1]) if match else None

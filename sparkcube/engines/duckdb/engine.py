@@ -22,7 +22,7 @@ from sparkcube.model.cube import Model
 from sparkcube.model.layout import is_plain
 from sparkcube.model.sources import Location
 from sparkcube.querying.relations import FactRows, MemberRows, Numbers, Statement, StoredRows
-from sparkcube.sql.lengths import char_length
+from sparkcube.sql.lengths import as_stored
 from sparkcube.sql.select import select, text
 from sparkcube.sql.signals import Signal
 from sparkcube.store.documents import read_cube, read_dimension
@@ -109,6 +109,8 @@ class DuckEngine(Engine):
         return tables, f"WITH {', '.join(facts)} {statement.sql}" if facts else statement.sql
 
     def _stored(self, relation: StoredRows) -> Any:
+        if relation in self.memo:
+            return self.memo[relation]
         rows = self.version.layer(relation.layer, relation.group)
         wanted = pyarrow.compute.field("_aggregation") == relation.aggregation
         if relation.layer != CELLS or self.sizes(relation.group, CELLS).total() > KEPT_ROWS:
@@ -116,13 +118,12 @@ class DuckEngine(Engine):
         if (key := ("cells", relation.group)) not in self.memo:
             with self._reading_files():
                 self.memo[key] = rows.to_table().combine_chunks()
-        if relation not in self.memo:
-            self.memo[relation] = self.memo[key].filter(wanted)
+        self.memo[relation] = self.memo[key].filter(wanted)
         return self.memo[relation]
 
     def _detail(self, group: str) -> _Table:
         stored = self.state.layout.groups[group]
-        types = {stored.detail_column(n): "string" if char_length(t) else t for n, t in stored.source_types.items()}
+        types = {stored.detail_column(name): as_stored(type_) for name, type_ in stored.source_types.items()}
         types |= {column: stored.types[id_] for id_, column in stored.inputs.items()}
         rows = self.version.layer(DETAIL, group)
         present = {column: type_ for column, type_ in types.items() if column in rows.schema.names}

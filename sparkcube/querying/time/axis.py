@@ -93,7 +93,7 @@ def _of_role(
             f"Use a level such as {date.name}.month, or follow a hierarchy of {role}."
         )
     hierarchy = "" if own else _only_hierarchy(rows, role, times, named)
-    days = TableDays(rows, group, role, Expr(own.sql, fields=(own,)) if own else None, hierarchy)
+    days = TableDays(rows, group, role, Expr.of(own) if own else None, hierarchy)
     calendar = days.calendar()
     if calendar is None:
         return None

@@ -84,9 +84,7 @@ class TableDays(Days):
         return link.with_its_column() if link else []
 
     def derived(self, field: Field) -> Derived:
-        return (
-            Derived(Kind.DATE, Expr(field.sql, fields=(field,))) if field.role == self.role else super().derived(field)
-        )
+        return Derived(Kind.DATE, Expr.of(field)) if field.role == self.role else super().derived(field)
 
     def select(self, columns: Mapping[str, Expr], within: Run | None = None) -> Select:
         number = self._places() if self.date is None else Expr(day_number(self.date.sql), fields=self.date.fields)
@@ -120,7 +118,7 @@ class TableDays(Days):
 
     def _members(self, levels: Sequence[Field]) -> dict[str, list[Any]] | None:
         """Of some levels, by day. None if they are too many, as the customers of a table of orders are."""
-        columns = {field.alias: Expr(field.sql, fields=(field,)) for field in self.rows.names.keyed(levels)}
+        columns = {field.alias: Expr.of(field) for field in self.rows.names.keyed(levels)}
         table = self.rows.fetch(ordered(distinct(self.select(columns), [DAY, *columns]), [], MOST_MEMBERS + 1))
         return table.sort_by(DAY).to_pydict() if len(table) <= MOST_MEMBERS else None
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from sparkcube.model.cube import Model
+from sparkcube.model.fields import Expr
 from sparkcube.model.formula_parser import FormulaParser
 from sparkcube.model.formulas import Within, walk
 from sparkcube.model.layout import Layout
 from sparkcube.model.terms import Window
-from sparkcube.querying.query import Key
 from sparkcube.querying.rows import Rows
 from sparkcube.querying.time.days import TableDays, date_of_role, is_calendar
 
@@ -30,7 +30,7 @@ def calendar_faults(rows: Rows, role: str) -> Iterator[str]:
     if date is None or not (every_hierarchy or followed):
         return
     group = next(name for name, group in model.groups.items() if role in group.roles)
-    calendar = TableDays(rows, group, role, Key.of(date).expr).calendar()
+    calendar = TableDays(rows, group, role, Expr.of(date)).calendar()
     for name, hierarchy in calendar.hierarchies.items() if calendar else ():
         if hierarchy.fault and (every_hierarchy or name in followed):
             yield f"{hierarchy.fault}. Time functions that follow it are refused."

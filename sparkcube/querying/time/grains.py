@@ -29,7 +29,7 @@ class Grain:
             return extend(
                 rows, {DAY: day_number(f"make_date({field.sql}, 1, 1)" if field.level == "year" else field.sql)}
             )
-        columns = {field.alias: Expr(field.sql, fields=(field,)) for field in self.fields}
+        columns = {field.alias: Expr.of(field) for field in self.fields}
         periods = grouped(self.table.select(columns), list(columns), {DAY: f"min({DAY})"})
         return extend(rows, {DAY: f"periods.{DAY}"}, joins=[Join(periods, "periods", matching(columns, "periods"))])
 

@@ -13,7 +13,7 @@ from sparkcube.querying.cuts import Grouping
 from sparkcube.querying.time.attributes import Kind
 from sparkcube.querying.time.axis import Axis
 from sparkcube.querying.time.dates import Run
-from sparkcube.querying.time.days import DAY, Days, PlainDays, whole_years
+from sparkcube.querying.time.days import DAY, Days, PlainDays, TableDays, whole_years
 from sparkcube.sql.comparisons import Use, uses_of
 from sparkcube.sql.quoting import quote
 from sparkcube.sql.select import extend, grouped
@@ -55,7 +55,7 @@ def try_on_days(steps: Sequence[Step], axis: Axis) -> Tried:
     kinds = {field: days.derived(field).kind for step in steps for field in _read_by(step).fields}
     fields = [field for field, kind in kinds.items() if kind == Kind.DATE]
     steps = [step for step in steps if _is_of_the_date(step, kinds)]
-    values = {f"_v{i}": over_days(Expr(field.sql, fields=(field,)), days) for i, field in enumerate(fields)}
+    values = {f"_v{i}": over_days(Expr.of(field), days) for i, field in enumerate(fields)}
     keys = {c.name: over_days(c.expr, days) for step in steps if isinstance(step, Grouping) for c in step.columns}
     filters = {f"_f{i}": step for i, step in enumerate(steps) if not isinstance(step, Grouping)}
     flags = {name: _flag(each, kinds, days) for name, each in filters.items()}
@@ -121,8 +121,8 @@ def _finer_than_days(field: Field, axis: Axis) -> Kind:
             f"{field.owner.name} splits the periods of a calendar with no date attribute. "
             "Select by the hierarchy's levels, or put the condition in a FILTER inside the time function."
         )
-    table_date = getattr(axis.days, "date", None)
-    return Kind.INSTANT if isinstance(table_date, Expr) and field in table_date.fields else Kind.OTHER
+    date = axis.days.date if isinstance(axis.days, TableDays) else None
+    return Kind.INSTANT if date and field in date.fields else Kind.OTHER
 
 
 def _flag(filter_: Filter, kinds: Mapping[Field, Kind], days: Days) -> Expr:
