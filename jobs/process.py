@@ -21,5 +21,5 @@ cubes = [sparkcube.Cube.load(model, spark, variables=variables) for model in arg
 runs = sparkcube.process_all(cubes, batch_size=arguments.batch_size)
 print(*runs, sep="\n")
 # A plain return on success, as Databricks takes any SystemExit for a failure.
-if failed := [run.cube for run in runs if run.status != "succeeded"]:
+if failed := [run.cube for run in runs if not run.ok]:
     sys.exit(f"Processing failed for {', '.join(failed)}.")

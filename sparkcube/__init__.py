@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sparkcube.errors import (
+    CheckError,
     ModelError,
     NeedsSparkError,
     PartialCubeWarning,
@@ -22,6 +23,7 @@ from sparkcube.errors import (
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+    from sparkcube.asking import HeldCube
     from sparkcube.cube import Cube
     from sparkcube.cubes import process_all
     from sparkcube.engines.duckdb.reader import Reader, Snapshot
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Action": "results.runs",
     "Cube": "cube",
+    "HeldCube": "asking",
     "Plan": "results.runs",
     "ProcessType": "results.runs",
     "Reader": "engines.duckdb.reader",
@@ -42,7 +45,9 @@ _MODULES = {
 
 __all__ = [
     "Action",
+    "CheckError",
     "Cube",
+    "HeldCube",
     "ModelError",
     "NeedsSparkError",
     "PartialCubeWarning",
@@ -83,7 +88,7 @@ def open(path: str | Path, storage_options: Mapping[str, str] | None = None) -> 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'sparkcube' has no attribute '{name}'")
-    if name in ("Cube", "process_all"):
+    if name in ("Cube", "HeldCube", "process_all"):
         _require_spark()
     return getattr(import_module(f"sparkcube.{_MODULES[name]}"), name)
 

@@ -6,17 +6,21 @@ from typing import Any, Unpack
 
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkcube.asking import HeldCube, Questions
 from sparkcube.display.outline import Outlined
 from sparkcube.display.progress import notebook_progress
 from sparkcube.engines.spark.answers import Answers
 from sparkcube.errors import UsageError
+from sparkcube.lake.cube_table import Overlay
 from sparkcube.model.cube import Model
 from sparkcube.modelfile.load import Loaded, Written, load
-from sparkcube.operations.calendars import calendar_notes
+from sparkcube.operations import holding, versions
 from sparkcube.operations.dimensions import process_dimension
 from sparkcube.operations.key_errors import key_error_table
 from sparkcube.operations.push import push
 from sparkcube.operations.report import report
+from sparkcube.operations.retract import retract
+from sparkcube.operations.runs import erasure, process, recorder_of
 from sparkcube.operations.status import runs, status
 from sparkcube.operations.vacuum import vacuum
 from sparkcube.operations.validate import validate
@@ -26,9 +30,7 @@ from sparkcube.operations.watch import watch
 from sparkcube.planning.request import Request, RunOptions, as_tuple
 from sparkcube.processing import pipeline
 from sparkcube.processing.context import Context, Memory, Progress, log
-from sparkcube.processing.record import Recorder
-from sparkcube.querying.question import FactsQuestion, Many, MembersQuestion, Options, Parameters, Question
-from sparkcube.results.explanation import Explanation
+from sparkcube.querying.question import Many, Parameters, Question
 from sparkcube.results.runs import DimensionStep, History, Plan, Run
 from sparkcube.results.status import Status
 from sparkcube.results.upkeep import Vacuumed, Verification
@@ -36,7 +38,7 @@ from sparkcube.results.upkeep import Vacuumed, Verification
 Hook = Callable[[Run], object]
 
 
-class Cube(Outlined):
+class Cube(Outlined, Questions):
     """A model and the session to work in. What has been built is in the store, not in this object."""
 
     def __init__(self, loaded: Loaded, spark: SparkSession) -> None:
@@ -94,9 +96,9 @@ class Cube(Outlined):
         """Bring the cube up to date. A failure raises a `SparkCubeError` whose `run` is the record."""
         request = Request.asked(self.model, type, partitions, batch_size, options)
         context = self.context(options.get("errors"), progress or notebook_progress())
-        recorder = Recorder(context, request, calendar_notes)
+        recorder = recorder_of(context, request)
         try:
-            run = pipeline.process(context, request, recorder)
+            run = process(context, request, recorder)
         except Exception:
             _call(on_failure, recorder.run)
             raise
@@ -116,46 +118,47 @@ class Cube(Outlined):
         """Process now, and again whenever the sources have changed and gone `quiet`, or after `longest` seconds."""
         return watch(self.context, lambda: self.process(**options), quiet, longest, poll)
 
-    def query(
+    def retract(
+        self, group: str, batch_id: int, *, writer: str = "", process: bool = True, thaw: Many | None = None
+    ) -> Run | None:
+        """Take a pushed batch out again, so that its id is free for the mended one."""
+        retracted = retract(self.context(), group, batch_id, writer, as_tuple(thaw) or ())
+        return self._run(Request(thaw=as_tuple(thaw), retracted=retracted)) if process else None
+
+    def held(self) -> HeldCube:
+        """The work that a run has held, to ask questions of."""
+        cube, work = holding.held_cube(self.context())
+        return HeldCube(work, lambda: Answers(self.context(), cube))
+
+    def publish(self) -> Run:
+        """Publish the held work, whatever its checks said, and let runs publish again after a rollback."""
+        return holding.publish(self.context())
+
+    def discard(self) -> Run:
+        """Drop the held work."""
+        return holding.discard(self.context())
+
+    def rollback(self, run: str | None = None) -> Run:
+        """Publish the cube as it stood after a run; by default, as it stood before the last run that changed it."""
+        return versions.rollback(self.context(), run)
+
+    def diff(
         self,
         measures: Many,
         by: Many | None = None,
         where: str | None = None,
-        order: Many | None = None,
-        limit: int | None = None,
-        **options: Unpack[Options],
-    ) -> DataFrame:
-        """The `by` columns, then the measures, from the cube as it is now, whenever they are collected."""
-        return Answers(self.context()).frame(Question.asked(measures, by, where, order, limit, options))
-
-    def explain(
-        self,
-        measures: Many,
-        by: Many | None = None,
-        where: str | None = None,
-        order: Many | None = None,
-        limit: int | None = None,
-        **options: Unpack[Options],
-    ) -> Explanation:
-        """Which aggregation would answer, and why."""
-        return Answers(self.context()).explain(Question.asked(measures, by, where, order, limit, options))
-
-    def members(
-        self, attributes: Many, where: str | None = None, *, parameters: Parameters = None, keys: bool = False
-    ) -> DataFrame:
-        """The members of attributes, a hierarchy or a whole dimension, in their order, with or without facts."""
-        return Answers(self.context()).frame(MembersQuestion(attributes, where, parameters, keys))
-
-    def drill_through(
-        self,
-        where: str | None = None,
-        measure_group: str | None = None,
         *,
-        attributes: Many | None = None,
+        before: str | None = None,
+        after: str | None = None,
+        changed: bool = False,
         parameters: Parameters = None,
     ) -> DataFrame:
-        """The fact rows behind the cells that `where` selects, at the cube's version, with any `attributes` added."""
-        return Answers(self.context()).frame(FactsQuestion(where, measure_group, attributes, parameters))
+        """Each measure before and after: the held work, or else the last change, or between two runs."""
+        return versions.diff(self.context(), measures, by, where, (before, after), parameters, changed=changed)
+
+    def erase(self, name: str, where: str | None = None, *, partitions: Many | None = None) -> Run:
+        """Process, and take from frozen partitions the facts that meet a condition, or a dimension's old members."""
+        return self._run(Request(erase=erasure(self.model, name, where, as_tuple(partitions))))
 
     def create_view(self, name: str, measures: Many, by: Many | None = None, where: str | None = None) -> str:
         """Create or replace a catalog view at one grain, which follows every later run. Returns its SQL."""
@@ -164,7 +167,7 @@ class Cube(Outlined):
     def key_errors(self) -> DataFrame:
         """Columns: dimension, key, partition, rows, kind, measure_group."""
         context = self.context()
-        return key_error_table(context, context.stored())
+        return key_error_table(context, Overlay((context.stored(),)))
 
     def status(self) -> Status:
         return status(self.context())
@@ -179,10 +182,11 @@ class Cube(Outlined):
         sample: int | None = None,
         seed: int | None = None,
         repair: bool = False,
+        thaw: Many | None = None,
     ) -> Verification:
         """Recompute from the sources at the recorded versions and compare. `repair` rebuilds what differs."""
         found = verify(self.context(), as_tuple(partitions), sample, seed)
-        return repaired(self.context, self._run, found) if repair and not found.ok else found
+        return repaired(self.context, self._run, found, as_tuple(thaw)) if repair and not found.ok else found
 
     def vacuum(self, retain_hours: float | None = None) -> Vacuumed:
         """Clear staging leftovers and unused generations, and delete files that have been unused for that long."""
@@ -198,8 +202,10 @@ class Cube(Outlined):
         return Context.of(self.spark, loaded, self._memory, progress)
 
     def _run(self, request: Request) -> Run:
-        context = self.context(progress=notebook_progress())
-        return pipeline.process(context, request, Recorder(context, request, calendar_notes))
+        return process(self.context(progress=notebook_progress()), request)
+
+    def _answers(self) -> Answers:
+        return Answers(self.context())
 
 
 def _call(hook: Hook | None, run: Run) -> None:

@@ -40,6 +40,10 @@ class ProcessError(SparkCubeError):
     """A run failed. What it had not committed is unchanged."""
 
 
+class CheckError(ProcessError):
+    """A check failed, so the run's work is held and readers see the cube as it was."""
+
+
 class PartialCubeWarning(UserWarning):
     """An answer comes from a cube that is only partly processed."""
 

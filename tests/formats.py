@@ -13,7 +13,9 @@ import sparkcube
 from tests.shop import BATCH_IDS, FEB, JAN, ORDER_COLUMNS, Died, Shop, at, die, order
 
 STORED = Path(__file__).parent / "stored"
-KINDS = ("detail", "aggregates", "staged", "generations", "pushed", "inputs")
+KINDS = ("detail", "aggregates", "staged", "generations", "pushed", "inputs", "frozen")
+SINCE = {"frozen": 2}
+"""The first format of each kind that format 1 lacks."""
 MEASURES = {"buyers": "count(distinct buyer)", "mean": "avg(amount)"}
 STORE_COLUMNS = {"id": "int", "region": "string", "note": "string"}
 ORDERS = [
@@ -45,7 +47,9 @@ def shop_in(spark, folder, kind):
         shop.group["storage"], shop.group["attributes"]["way"] = "detail", "reverse(channel)"
     elif kind == "pushed":
         shop.group["source"] = store["source"] = {"push": True}
-    elif kind in ("staged", "generations"):
+    elif kind == "frozen":
+        shop.group["freeze"], shop.model["checks"] = {"before": "2026-02"}, {"small": "revenue < 100"}
+    if kind in ("staged", "generations", "frozen"):
         # A stored dimension is named after its source. A catalog name stays the same wherever the archive is unpacked.
         store["source"] = "archived_stores"
     return shop
@@ -71,6 +75,13 @@ def build(shop, kind):
         shop.insert(order(JAN, 100, batch=3), order(FEB, 200, batch=3))
         with suppress(Died):
             shop.cube.process(batch_size=1, progress=at("committed", die))
+    if kind == "frozen":
+        shop.sql(f"DELETE FROM {shop.orders} WHERE day = '{JAN}'")
+        shop.cube.process()
+        shop.sql(f"UPDATE {shop.stores} SET region = 'South'")
+        shop.insert(order(FEB, 200, batch=3))
+        with suppress(sparkcube.CheckError):
+            shop.cube.process()
     if kind == "generations":
         shop.sql(f"UPDATE {shop.stores} SET region = 'North'")
         shop.cube.process()

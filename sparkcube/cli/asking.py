@@ -74,7 +74,7 @@ def _engine(target: str, var: Texts, conf: Texts) -> "Engine | Fallback":
     return Fallback(loaded.model, start_spark)
 
 
-def _print(table: "pyarrow.Table", format_: Format, as_json: bool, output: Path | None) -> None:
+def print_answer(table: "pyarrow.Table", format_: Format, as_json: bool, output: Path | None) -> None:
     from sparkcube.display import tables
     from sparkcube.results.headings import NOTES
 
@@ -127,7 +127,7 @@ def query(
         columns=split(columns),
         parameters=pairs(param, "--param"),
     )
-    _print(_engine(model, var, conf).answer(question), format_, as_json, output)
+    print_answer(_engine(model, var, conf).answer(question), format_, as_json, output)
 
 
 @app.command()
@@ -166,7 +166,7 @@ def members(
 
     check_table_file(output)
     question = MembersQuestion(split(attributes), where, pairs(param, "--param"), keys)
-    _print(_engine(model, var, conf).answer(question), format_, as_json, output)
+    print_answer(_engine(model, var, conf).answer(question), format_, as_json, output)
 
 
 @app.command()
@@ -190,7 +190,7 @@ def drill(
     answer = _engine(model, var, conf).answer(question)
     if len(answer) == limit:
         tell(f"these are the first {limit:,} rows; --limit shows more")
-    _print(answer, format_, as_json, output)
+    print_answer(answer, format_, as_json, output)
 
 
 @app.command()
@@ -209,4 +209,4 @@ def key_errors(
     cube = open_cube(model, var, conf)
     with progress("answering"), cube.context().explained(SourceError, "cannot compute the answer"):
         answer = to_arrow(cube.key_errors().orderBy("rows", ascending=False))
-    _print(answer, format_, as_json, output)
+    print_answer(answer, format_, as_json, output)

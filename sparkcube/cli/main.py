@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sparkcube.cli import asking, authoring, processing, upkeep, views
+from sparkcube.cli import asking, authoring, processing, publishing, upkeep, views
 from sparkcube.cli.shared import exit_code, failure, tell
 from sparkcube.errors import SparkCubeError
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (authoring, processing, upkeep, asking, views):
+for commands in (authoring, processing, publishing, upkeep, asking, views):
     app.add_typer(commands.app)
 
 

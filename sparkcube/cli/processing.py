@@ -37,6 +37,7 @@ Dimensions = Annotated[str, typer.Option(help="How to process dimensions: defaul
 Errors = Annotated[Texts, typer.Option("--errors", metavar="KIND=ACTION[:LIMIT]", help="An error rule for this run.")]
 AllowEmpty = Annotated[bool, typer.Option("--allow-empty", help="Accept a source that has become empty.")]
 Lazy = Annotated[bool, typer.Option("--lazy", help="Publish the data first, and the aggregations after.")]
+Thaw = Annotated[Texts, typer.Option(help="Frozen partitions to rebuild: a name, or FIRST..LAST. Repeatable.")]
 Hook = Annotated[str | None, typer.Option(metavar="COMMAND", help="A shell command; it gets the run as JSON on stdin.")]
 
 
@@ -53,7 +54,7 @@ def _options(partitions: Texts, groups: Texts, batch_size: str | None, errors: T
 
 
 def _alert(record: dict[str, Any], on_success: str | None, on_failure: str | None) -> None:
-    command = on_success if record["status"] == "succeeded" else on_failure
+    command = on_success if record["status"] in ("succeeded", "held") else on_failure
     if not command:
         return
     # The record goes in on stdin, so no text from the data reaches the shell.
@@ -74,6 +75,7 @@ def plan(
     errors: Errors = None,
     lazy: Lazy = False,
     allow_empty: AllowEmpty = False,
+    thaw: Thaw = None,
     as_json: Json = False,
     var: Vars = None,
     conf: Conf = None,
@@ -82,7 +84,7 @@ def plan(
     options = _options(partition, measure_group, batch_size, errors, through_batch=through_batch, dimensions=dimensions)
     cube = open_cube(model, var, conf)
     with progress("finding what changed"):
-        result = cube.plan(type_, lazy=lazy, allow_empty=allow_empty, **options)
+        result = cube.plan(type_, lazy=lazy, allow_empty=allow_empty, thaw=thaw or None, **options)
     show(result, as_json)
 
 
@@ -98,6 +100,8 @@ def process(
     errors: Errors = None,
     lazy: Lazy = False,
     allow_empty: AllowEmpty = False,
+    thaw: Thaw = None,
+    hold: Annotated[bool, typer.Option("--hold", help="Keep the work from readers until `publish`.")] = False,
     keep_going: Annotated[bool, typer.Option("--keep-going", help="Go on past a failed batch.")] = False,
     publish_each_batch: Annotated[bool, typer.Option("--publish-each-batch", help="Show readers each batch.")] = False,
     on_success: Hook = None,
@@ -109,6 +113,7 @@ def process(
     """Bring cubes up to date. With several, dimensions go first and one failure does not stop the rest."""
     options = _options(partition, measure_group, batch_size, errors, through_batch=through_batch, dimensions=dimensions)
     options |= {"type": type_, "lazy": lazy, "allow_empty": allow_empty, "keep_going": keep_going}
+    options |= {"hold": hold, "thaw": thaw or None}
     cubes, records, codes = [], [], [0]
     for model in models:
         try:
@@ -123,7 +128,7 @@ def process(
             runs = sparkcube.process_all(cubes, progress=on_event, publish_each_batch=publish_each_batch, **options)
     for run in runs:
         records.append(run.as_dict())
-        if run.status != "succeeded":
+        if not run.ok:
             codes.append(2 if run.refused else 1)
             tell(run)
         elif not as_json:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sparkcube.cli.outputs import check_page_file
-from sparkcube.cli.processing import Partitions
+from sparkcube.cli.processing import Partitions, Thaw
 from sparkcube.cli.shared import (
     Conf,
     Json,
@@ -64,6 +64,7 @@ def verify(
     partition: Partitions = None,
     sample: Annotated[int | None, typer.Option(help="Check this many partitions, chosen at random.")] = None,
     repair: Annotated[bool, typer.Option("--repair", help="Rebuild the partitions that differ.")] = False,
+    thaw: Thaw = None,
     as_json: Json = False,
     var: Vars = None,
     conf: Conf = None,
@@ -71,7 +72,7 @@ def verify(
     """Recompute from the sources and compare every cell. Exits 1 if any differs and is not repaired."""
     cube = open_cube(model, var, conf)
     with progress("recomputing"):
-        result = cube.verify(partition or None, sample=sample, repair=repair)
+        result = cube.verify(partition or None, sample=sample, repair=repair, thaw=thaw or None)
     show(result, as_json)
     if not (result.ok or result.repaired):
         raise typer.Exit(1)

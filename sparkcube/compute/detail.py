@@ -9,7 +9,7 @@ from sparkcube.compute.frames import named
 from sparkcube.model.fields import Field
 from sparkcube.model.groups import MeasureGroup
 from sparkcube.model.layout import GroupLayout, evaluated_inputs
-from sparkcube.sql.lengths import DECLARED_TYPE, is_padded
+from sparkcube.sql.lengths import DECLARED_TYPE, as_stored, is_padded
 from sparkcube.sql.quoting import literal, quote
 from sparkcube.sql.working import PARTITION
 from sparkcube.store.names import DETAIL
@@ -25,9 +25,13 @@ def as_detail(group: MeasureGroup, stored: GroupLayout, rows: Callable[[Collecti
 
 
 def as_facts(stored: GroupLayout, names: Iterable[str], detail: DataFrame) -> DataFrame:
-    """Under the source's names. A CHAR is one again, so that it compares as it did there."""
-    columns = []
+    """Under the source's names. A CHAR is one again, so that it compares as it did there.
+
+    A column that the model came to read after a partition froze is NULL for it.
+    """
+    columns, present = [], set(detail.columns)
     for name in names:
-        column, type_ = F.col(stored.detail_column(name)), stored.source_types[name]
+        own, type_ = stored.detail_column(name), stored.source_types[name]
+        column = F.col(own) if own in present else F.lit(None).cast(as_stored(type_))
         columns.append(column.alias(name, metadata={DECLARED_TYPE: type_}) if is_padded(type_) else column.alias(name))
     return detail.select(*columns)

@@ -13,6 +13,7 @@ from sparkcube.errors import UsageError
 from sparkcube.model.cube import Model
 from sparkcube.model.groups import MeasureGroup
 from sparkcube.model.names import visible
+from sparkcube.results.findings import CheckResult
 from sparkcube.results.runs import Run
 from sparkcube.results.status import PartitionStatus, Status
 from sparkcube.words import counted
@@ -54,8 +55,17 @@ def render(
         longest=max((run.seconds for run in runs), default=0) or 1,
         sizes={name: sorted(own.items(), key=lambda item: -item[1]) for name, own in sizes.items()},
         errors=errors,
+        checks=_checks(model, runs),
         width=WIDTH,
     )
+
+
+def _checks(model: Model, runs: Sequence[Run]) -> list[tuple[str, str, CheckResult | None]]:
+    """Each with what it expects, and its result in the last run that evaluated checks."""
+    results = {check.check: check for check in next((run.checks for run in runs if run.checks), [])}
+    expected = {name: check.expect for name, check in model.checks.items()}
+    expected |= {name: result.expect for name, result in results.items()}
+    return [(name, expect, results.get(name)) for name, expect in expected.items()]
 
 
 def write(path: Path, page: str) -> None:

@@ -1,13 +1,15 @@
 """Each kind of result as titled tables."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from functools import singledispatch
 from typing import Any
 
-from sparkcube.display.view import View
+from sparkcube.display.view import Figure, View
 from sparkcube.results.explanation import Explanation
-from sparkcube.results.runs import Action, DimensionStep, History, Plan, Run, Step
-from sparkcube.results.status import DimensionStatus, Status
+from sparkcube.results.findings import Total
+from sparkcube.results.runs import Action, DimensionStep, History, Operation, Outcome, Plan, Run, Step
+from sparkcube.results.status import DimensionStatus, HeldWork, Status
 from sparkcube.results.upkeep import Vacuumed, Verification
 from sparkcube.words import counted, some
 
@@ -19,6 +21,7 @@ ACTION_NAMES = {
     Action.INDEX: "ProcessIndex",
     Action.CLEAR: "ProcessClear",
     Action.DROP: "Drop",
+    Action.COPY: "Copy",
 }
 BATCH_ID_COLUMNS = ["InsertedBatchId", "UpdatedBatchId", "WatermarkBatchId"]
 LEFT_BY_REFUSAL = {
@@ -39,16 +42,35 @@ def _plan(plan: Plan) -> list[View]:
     title = f"{plan.cube}: {due:,} of {counted(len(plan.steps), 'partition')} {'needs' if due == 1 else 'need'} work"
     if plan.batches > 1:
         title += f", in {plan.batches} batches"
-    return [_steps(title, plan.steps, plan.dimensions, [])]
+    return [_steps(title, plan.steps, plan.dimensions, plan.notes)]
 
 
 @views.register
 def _run(run: Run) -> list[View]:
-    title = f"{run.cube}: {run.status} in {run.seconds:.1f} s; {run.summary}"
+    what = "" if run.operation == Operation.PROCESS else f" {run.operation}"
+    title = f"{run.cube}:{what} {run.status} in {run.seconds:.1f} s"
+    title += "" if run.operation == Operation.DISCARD else f"; {run.summary}"
     notes = [*map(str, run.key_errors), *run.notes]
+    # The error has those that failed.
+    notes += [
+        str(check) for check in run.checks if not (check.blocks and run.error) and (check.note or not check.passed)
+    ]
+    if run.checks and all(check.passed for check in run.checks):
+        notes.append(f"{counted(len(run.checks), 'check')} passed")
+    if run.status == Outcome.HELD:
+        notes.append(f"run {run.id} is held: readers see the cube as it was until `publish` is called")
     if run.error:
         notes.append(run.error)
-    return [_steps(title, run.steps, run.dimensions, notes)]
+    totals = [(t.measure, _figure(t.before), _figure(t.after), _change(t)) for t in run.totals]
+    columns = ["total", "before", "held" if run.held else "after", "change"]
+    steps = _steps(title, run.steps, run.dimensions, [] if totals else notes)
+    return [steps, View(" ", columns, totals, notes)] if totals else [steps]
+
+
+@views.register
+def _held_work(work: HeldWork) -> list[View]:
+    title = f"{work.cube}: run {work.run} is held since {work.since:%Y-%m-%d %H:%M:%S} UTC, as {work.reason}"
+    return [View(title, notes=[str(check) for check in work.checks])]
 
 
 @views.register
@@ -59,10 +81,13 @@ def _dimension_step(step: DimensionStep) -> list[View]:
 @views.register
 def _history(runs: History) -> list[View]:
     rows = [
-        (f"{r.started:%Y-%m-%d %H:%M:%S}", r.type, r.status, round(r.seconds, 1), r.rows, r.error or r.summary)
+        (
+            *(r.id, f"{r.started:%Y-%m-%d %H:%M:%S}", r.kind, r.status, round(r.seconds, 1), r.rows),
+            *(sum(each.rows for each in r.key_errors), r.checks_summary, r.outcome),
+        )
         for r in runs
     ]
-    columns = ["started (UTC)", "type", "status", "seconds", "rows read", "outcome"]
+    columns = ["run", "started (UTC)", "type", "status", "seconds", "rows read", "key errors", "checks", "outcome"]
     return [View(counted(len(runs), "run"), columns, rows, most_rows=len(rows))]
 
 
@@ -107,8 +132,11 @@ def _explanation(found: Explanation) -> list[View]:
 
 @views.register
 def _verification(found: Verification) -> list[View]:
+    unchecked = some(" ".join(each) for each in found.unchecked)
+    notes = [f"Not compared, as they are frozen and their sources have moved on: {unchecked}."] if unchecked else []
     if not found.differing_cells:
-        return [View(f"{found.cube}: every cell of {counted(found.partitions, 'partition')} equals its sources")]
+        title = f"{found.cube}: every cell of {counted(found.partitions, 'partition')} equals its sources"
+        return [View(title, notes=notes)]
     rows = [
         (d.measure_group, d.partition, _values(d.cell) or d.aggregation, _values(d.stored), _values(d.expected))
         for d in found.differences
@@ -123,12 +151,12 @@ def _verification(found: Verification) -> list[View]:
         )
     where = f"{len(found.differing_partitions)} of {counted(found.partitions, 'partition')}"
     title = f"{found.cube}: differences in {counted(found.differing_cells, 'cell')}, in {where}"
-    return [View(title, ["measure group", "partition", "cell", "stored", "expected"], rows, [note])]
+    return [View(title, ["measure group", "partition", "cell", "stored", "expected"], rows, [note, *notes])]
 
 
 @views.register
 def _vacuumed(done: Vacuumed) -> list[View]:
-    notes = ["cleared what earlier runs left in staging"] if done.staging_cleared else []
+    notes = ["cleared what earlier runs left staged or held"] if done.staging_cleared else []
     notes += [f"{name}: removed {n:,} old generations" for name, n in done.generations_removed.items()]
     if done.tables:
         notes.append(f"deleted files unused for {done.retain_hours:g} hours from {counted(len(done.tables), 'table')}")
@@ -151,14 +179,31 @@ def _steps(title: str, steps: Sequence[Step], dimensions: Sequence[DimensionStep
             ACTION_NAMES[step.action],
             step.rows,
             *(step.batch_ids if has_ids else ()),
-            step.reason + (" (not done)" if step.error else ""),
+            _reason(step),
         )
         for step in steps
-        if step.action != Action.SKIP
+        if step.action != Action.SKIP or step.rows_left_out
     ]
     columns = ["partition", "action", "rows to read", *(BATCH_ID_COLUMNS if has_ids else ()), "reason"]
     changed = [f"dimension {step}" for step in dimensions if step.action != Action.SKIP]
     return View(title, columns, rows, [*changed, *notes])
+
+
+def _reason(step: Step) -> str:
+    lost = f"; it loses {counted(step.rows_lost, 'row')}" if step.rows_lost else ""
+    return step.reason + lost + (" (not done)" if step.error else "")
+
+
+def _figure(total: int | float | Decimal | None) -> Figure:
+    if isinstance(total, float):
+        return Figure(f"{total:,.12g}")
+    return Figure("" if total is None else f"{Decimal(total):,f}")
+
+
+def _change(total: Total) -> Figure:
+    if not total.before or total.after is None or total.before == total.after:
+        return Figure("")
+    return Figure(f"{(float(total.after) - float(total.before)) / abs(float(total.before)):+,.1%}")
 
 
 def _staleness(dimension: DimensionStatus) -> str:

@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from sparkcube.words import printable, printable_lines
 
 MOST_ROWS = 40
+_NOTE = '<div style="white-space:pre-wrap">'
 
 
 class Figure(str):
@@ -41,8 +42,9 @@ class View:
         rows, numeric, gap = self.shown()
         widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
         table = ["  ".join(map(_padded, row, widths, numeric)) for row in rows]
+        notes = [line for note in self.notes for line in note.split("\n")]
         indent = "  " if self.title else ""
-        lines = [self.title, *(indent + line.rstrip() for line in (*table, gap, *self.notes) if line)]
+        lines = [self.title, *(indent + line.rstrip(" ") for line in (*table, gap, *notes) if line)]
         return printable_lines("\n".join(filter(None, lines)))
 
     def html(self) -> str:
@@ -55,7 +57,7 @@ class View:
             )
 
         table = "".join(f"<tr>{line(row, 'td' if i else 'th')}</tr>" for i, row in enumerate(rows))
-        notes = "".join(f"<div>{html.escape(note)}</div>" for note in (gap, *self.notes) if note)
+        notes = "".join(f"{_NOTE}{html.escape(note)}</div>" for note in (gap, *self.notes) if note)
         if table:
             table = f"<table>{table}</table>"
         return f"<div><b>{html.escape(self.title)}</b>{table}{notes}</div>"

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow
 
-from sparkcube.errors import PartialCubeWarning, QueryError
+from sparkcube.errors import PartialCubeWarning, QueryError, StoreError
 from sparkcube.model.cube import Model
 from sparkcube.model.filters import Filter
 from sparkcube.model.names import Names
@@ -95,6 +95,13 @@ class Engine(ABC):
             except BadValueError:
                 return value.name
         return "the answer"
+
+
+def lost_kept_members(dimension: str) -> StoreError:
+    return StoreError(
+        f"the members of {dimension} that frozen partitions go by are no longer stored. Put their table back, or "
+        "leave those partitions out with `where`."
+    )
 
 
 def _has(model: Model, name: str) -> bool:

@@ -1,9 +1,9 @@
-"""The cube's table, and the staging table in which a run of several batches gathers them."""
+"""A table with the layout of a cube: the cube's own, its held work or its staged batches."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import reduce
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -11,11 +11,11 @@ from sparkcube.compat import rebalanced
 from sparkcube.errors import StoreError
 from sparkcube.lake import fence
 from sparkcube.lake.fence import Head
-from sparkcube.lake.tables import Table
+from sparkcube.lake.tables import Commit, Table
 from sparkcube.store.documents import read_cube, write_cube
 from sparkcube.store.names import COLUMNS, FOLDER_COLUMNS, group_id
 from sparkcube.store.protocol import require_writable
-from sparkcube.store.state import CubeState, Folder, GroupState, Staged
+from sparkcube.store.state import CubeState, Folder
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,14 @@ class Stored:
             raise StoreError(f"there is no cube at {self.table} yet. Process it first.")
         return self.state
 
+    @property
+    def folders(self) -> set[Folder]:
+        """Those that count, in a table of held or staged work."""
+        return set(self.state.staged.folders if self.state and self.state.staged else ())
+
+    def at_version(self, version: int) -> "Stored":
+        return self.at(self.table, fence.read_head(self.table, Commit(version, 0)))
+
     def rows(self, where: str) -> DataFrame:
         return self.table.read(self.head.version).where(where)
 
@@ -63,53 +71,53 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Draft:
-    """The published cube, under the batches that are staged for it."""
+class Overlay:
+    """One state of a cube. Each table after the first has the folders in which it differs from those before it."""
 
-    cube: Stored
-    staging: Stored
-    continues: bool = False
-
-    @property
-    def staged(self) -> Staged | None:
-        return self.staging.built.staged if self.continues else None
+    tables: tuple[Stored, ...]
 
     @property
     def state(self) -> CubeState | None:
-        return self.staging.state if self.continues else self.cube.state
+        return self.tables[-1].state
 
     @property
-    def runs(self) -> list[dict[str, Any]]:
-        """The records that the last commits carried, which are all that a killed run leaves."""
-        return [stored.state.run for stored in (self.cube, self.staging) if stored.state and stored.state.run]
+    def built(self) -> CubeState:
+        return self.tables[-1].built
 
-    def group(self, name: str) -> GroupState:
-        return self.state.groups.get(name, GroupState()) if self.state else GroupState()
+    @property
+    def token(self) -> str | None:
+        return self.tables[-1].head.token
 
-    def resumed(self, request: str | None) -> "Draft":
-        """Take up the staged batches if they start from this cube and, given a request, were made for it."""
-        staged = self.staging.state.staged if self.staging.state else None
-        holds = staged is not None and staged.base_token == self.cube.head.token
-        return replace(self, continues=holds and request in (None, self.staging.built.request))
+    @property
+    def overlaid(self) -> set[Folder]:
+        return {folder for stored in self.tables[1:] for folder in stored.folders}
+
+    def in_session(self, spark: SparkSession) -> "Overlay":
+        return Overlay(tuple(stored.in_session(spark) for stored in self.tables))
 
     def rows(self, folders: Iterable[Folder]) -> DataFrame | None:
-        folders = set(folders)
-        staged = folders & set(self.staged.folders if self.staged else ())
-        places = ((self.staging, staged), (self.cube, folders - staged))
-        parts = [stored.rows(matching(some)) for stored, some in places if some and stored.state]
-        return parts[0].unionByName(parts[1], True) if len(parts) == 2 else next(iter(parts), None)
+        left, parts = set(folders), []
+        for stored in reversed(self.tables):
+            own = left if stored is self.tables[0] else left & stored.folders
+            if own and stored.state:
+                parts.append(stored.rows(matching(own)))
+            left = left - own
+        return _united(parts) if parts else None
 
-    def stage(self, state: CubeState, parts: list[DataFrame], folders: set[Folder]) -> "Draft":
-        earlier = self.staged.folders if self.staged else ()
-        staged = Staged(self.cube.head.token, tuple(sorted({*earlier, *folders})))
-        return Draft(self.cube, self.staging.commit(replace(state, staged=staged), parts, folders), continues=True)
+    def layer(self, layer: str, group: str) -> DataFrame:
+        parts, above, place = [], set[Folder](), (layer, group_id(group))
+        for stored in reversed(self.tables[1:]):
+            own = {folder for folder in stored.folders if folder[:2] == place} - above
+            parts.append(stored.rows(matching(own)))
+            above |= own
+        if self.tables[0].state:
+            rest = self.tables[0].layer(layer, group)
+            parts.append(rest.where(f"NOT ({matching(above)})") if above else rest)
+        return _united(parts)
 
-    def publish(self, state: CubeState, parts: list[DataFrame], folders: set[Folder]) -> "Draft":
-        assert not state.blocked, "a published cube never mixes old and new"
-        earlier = set(self.staged.folders if self.staged else ()) - folders
-        if earlier:
-            parts = [*parts, self.staging.rows(matching(earlier))]
-        return Draft(self.cube.commit(replace(state, staged=None), parts, folders | earlier), self.staging)
+
+def _united(parts: Iterable[DataFrame]) -> DataFrame:
+    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
 
 
 def matching(folders: Iterable[Folder]) -> str:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sparkcube.lake.failures import despite_conflicts
@@ -12,6 +12,7 @@ from sparkcube.lake.locks import locked
 from sparkcube.lake.ownership import finish_first_write, require_mark, require_ours_or_free
 from sparkcube.lake.tables import Table
 from sparkcube.model.cube import Model
+from sparkcube.sql.quoting import is_in
 from sparkcube.store.names import HISTORY_COLUMNS
 from sparkcube.store.places import Kind, in_store
 from sparkcube.store.schema import FORMAT_VERSION
@@ -33,13 +34,34 @@ def append(table: Table, records: Iterable[Record]) -> None:
         despite_conflicts(lambda: table.write(rows.selectExpr(*columns, "record").write.mode("append"), {}))
 
 
+def keep(table: Table, records: Iterable[Record]) -> None:
+    """Add those that it lacks."""
+    by_id = {record["id"]: record for record in records}
+    if by_id and table.latest():
+        for row in _rows(table).where(is_in("id", by_id)).select("id").distinct().collect():
+            del by_id[row["id"]]
+    if by_id:
+        append(table, by_id.values())
+
+
+def named(table: Table, start: str, also: Iterable[Record]) -> list[Record]:
+    """The runs whose id starts so."""
+    stored = _rows(table).where(F.col("id").startswith(start)).collect() if table.latest() else []
+    return _final([*(r for r in also if r["id"].startswith(start)), *(json.loads(row["record"]) for row in stored)])
+
+
 def read(table: Table, most: int, also: Iterable[Record] = ()) -> list[Record]:
-    """The newest first. A run's final record beats the one that its commits carried."""
-    stored = []
-    if table.latest():
-        rows = table.read()
-        require_mark(table, rows.columns, HISTORY_COLUMNS)
-        stored = rows.orderBy(F.desc("started")).limit(3 * most).collect()
-    records = [*also, *(json.loads(row["record"]) for row in stored)]
+    stored = _rows(table).orderBy(F.desc("started")).limit(3 * most).collect() if table.latest() else []
+    return _final([*also, *(json.loads(row["record"]) for row in stored)])[:most]
+
+
+def _rows(table: Table) -> DataFrame:
+    rows = table.read()
+    require_mark(table, rows.columns, HISTORY_COLUMNS)
+    return rows
+
+
+def _final(records: Iterable[Record]) -> list[Record]:
+    """The newest first. A run's final record beats those that its commits carried."""
     by_id = {r["id"]: r for r in sorted(records, key=lambda r: (r["status"] != "interrupted", r["seconds"]))}
-    return sorted(by_id.values(), key=lambda record: record["started"], reverse=True)[:most]
+    return sorted(by_id.values(), key=lambda record: record["started"], reverse=True)

@@ -42,7 +42,7 @@ def _listed(spark: SparkSession) -> dict[str, str]:
         return {}
 
 
-def child_session(spark: SparkSession, time_zone: str) -> SparkSession:
+def child_session(spark: SparkSession, time_zone: str, preferred: Mapping[str, str] | None = None) -> SparkSession:
     """A new one for each operation, so that it has the user's present settings and no cached file listings."""
     listed = _listed(spark)
     forced = {key: value for key, value in settings.FORCED.items() if key in listed or key not in settings.DEPRECATED}
@@ -52,7 +52,7 @@ def child_session(spark: SparkSession, time_zone: str) -> SparkSession:
         _require(spark, forced | _switches(listed))
         return spark
     stuck = [key for key in listed if settings.REMOVED.match(key) and not _try_unset(child, key)]
-    for key, value in settings.PREFERRED.items():
+    for key, value in {**settings.PREFERRED, **(preferred or {})}.items():
         _try_set(child, key, value)
     refused = {key: value for key, value in forced.items() if not _try_set(child, key, value)}
     _require(child, refused | _switches(stuck))

@@ -37,6 +37,8 @@ PREFERRED = {
     "spark.sql.legacy.nullInEmptyListBehavior": "false",
     "spark.sql.legacy.ctePrecedencePolicy": "CORRECTED",
 }
+# Delta otherwise refuses a version by its age, though the files of a cube that was quiet since are all still there.
+ANY_VERSION = {"spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration": "false"}
 REMOVED = re.compile(
     r"spark\.sql\.legacy\.(?!parquet|avro|timeParser)|spark\.databricks\.delta\.(write\.txn|properties\.defaults\.)"
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from sparkcube.model.dimensions import Dimension
 from sparkcube.model.groups import MeasureGroup
@@ -16,6 +17,15 @@ class Calculation:
 
 
 @dataclass(frozen=True)
+class Check:
+    expect: str
+    by: tuple[str, ...] = ()
+    where: str = ""
+    on_failure: Literal["fail", "warn"] = "fail"
+    description: str = ""
+
+
+@dataclass(frozen=True)
 class Model:
     name: str
     store: Location
@@ -24,6 +34,7 @@ class Model:
     groups: dict[str, MeasureGroup]
     calculations: dict[str, Calculation] = field(default_factory=dict)
     description: str = ""
+    checks: dict[str, Check] = field(default_factory=dict)
 
     @property
     def measures(self) -> dict[str, MeasureGroup]:

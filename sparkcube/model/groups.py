@@ -20,6 +20,11 @@ class MeasureState:
     partners: tuple[str, ...] = ()
     """The states that its merge needs: a sum's count; the count and sum of squared deviations."""
 
+    @property
+    def counts_rows(self) -> bool:
+        """Whether it is no more than the number of facts, which every cell has anyway."""
+        return self.sql == "count(1)"
+
 
 @dataclass(frozen=True)
 class Call:
@@ -45,6 +50,21 @@ class Measure:
     description: str = ""
     format: str = ""
 
+    @property
+    def is_additive(self) -> bool:
+        """Whether it is a plain sum or count, whose total is the sum of its cells."""
+        call = self.calls[0]
+        is_plain = self.formula.strip("`() ") == call.id and not self.over_time
+        return is_plain and call.function in ("sum", "count", "count_if") and bool(call.states)
+
+
+@dataclass(frozen=True)
+class Freeze:
+    """Which partitions are frozen. It has one of the two."""
+
+    before: str = ""
+    keep_open: int = 0
+
 
 @dataclass(frozen=True)
 class MeasureGroup:
@@ -62,6 +82,8 @@ class MeasureGroup:
     updated: Expr | None = None
     keeps_detail: bool = False
     description: str = ""
+    freeze: Freeze | None = None
+    keep_last: int | None = None
 
     @property
     def calls(self) -> dict[str, Call]:

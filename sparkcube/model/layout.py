@@ -11,6 +11,7 @@ from sparkcube.model.fields import DATE_LEVELS, Expr, Field
 from sparkcube.model.groups import MeasureGroup
 from sparkcube.model.hidden import AttributeName
 from sparkcube.model.inputs import input_id, inputs_of, plain_column
+from sparkcube.model.links import with_their_links
 from sparkcube.model.names import Names, gives
 from sparkcube.sql.expressions import ExpressionError, identity
 from sparkcube.sql.lengths import as_stored
@@ -145,6 +146,15 @@ def evaluated_inputs(group: MeasureGroup, layout: GroupLayout) -> dict[str, Expr
     """By their column in the detail."""
     inputs = inputs_of(group, layout.input_type) if layout.inputs else {}
     return {column: inputs[id_] for id_, column in layout.inputs.items()}
+
+
+def detail_needed(layout: Layout, name: str, fields: Iterable[Field], exprs: Iterable[Expr] = ()) -> set[str]:
+    """The columns of the detail that some fields and expressions are computed from."""
+    group, exprs = layout.model.groups[name], list(exprs)
+    needed = with_their_links(list(group.roles.values()), [*fields, *(f for expr in exprs for f in expr.fields)])
+    for each in needed:
+        exprs += group.roles[each.role].inputs if each.role else [group.attributes[each.attribute].expr]
+    return {layout.groups[name].detail_column(column.lower()) for expr in exprs for _, column in expr.columns}
 
 
 def inputs_read_members(group: MeasureGroup, layout: GroupLayout) -> bool:

@@ -5,7 +5,7 @@ from functools import cache
 
 from sparkcube.model.dimensions import Dimension
 from sparkcube.model.fields import Expr, Field
-from sparkcube.model.groups import Measure, MeasureGroup
+from sparkcube.model.groups import Freeze, Measure, MeasureGroup
 from sparkcube.model.measures import split_measure
 from sparkcube.model.names import Names, reaches, require_name, split
 from sparkcube.model.sources import Inbox
@@ -47,6 +47,10 @@ class GroupResolver:
         with self.at(*self.place, "partition_by"):
             fields = (f for name in spec.partition_by for f in self._levels(name, (*self.place, "partition_by")))
             group = replace(group, partition_by=tuple(dict.fromkeys(fields)))
+        with self.at(*self.place, "freeze"):
+            group = replace(group, freeze=self._freeze())
+        with self.at(*self.place, "keep_last"):
+            group = replace(group, keep_last=self._keep_last())
         measures: dict[str, Measure] = {}
         for name, measure in spec.measures.items():
             check_format(self.scope.document, (*self.place, "measures", name), measure.format)
@@ -57,6 +61,23 @@ class GroupResolver:
         if not spec.measures and not self.scope.document.problems:
             self.scope.document.report(self.place, "a measure group needs 'measures', such as `rows: count(*)`.")
         return replace(group, measures=measures, aggregations=self._aggregations())
+
+    def _freeze(self) -> Freeze | None:
+        written = self.spec.freeze
+        if written is None:
+            return None
+        if not self.spec.partition_by:
+            raise ExpressionError("only partitions can be frozen. Add 'partition_by', such as a month.")
+        if not (written.before or written.keep_open) and self.scope.document.problems:
+            return None  # a faulty key has been reported and set aside
+        if bool(written.before) == bool(written.keep_open):
+            raise ExpressionError("write either `freeze: {before: 2024-01}` or `freeze: {keep_open: 24}`.")
+        return Freeze(written.before, written.keep_open or 0)
+
+    def _keep_last(self) -> int | None:
+        if self.spec.keep_last and not self.spec.partition_by:
+            raise ExpressionError("this counts partitions. Add 'partition_by', such as a month.")
+        return self.spec.keep_last
 
     def _measure(self, spec: MeasureSpec, place: Place) -> Measure:
         formula, calls = split_measure(spec.expr, lambda text: self._row(text, place, aggregate=True))

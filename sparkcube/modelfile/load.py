@@ -20,6 +20,7 @@ from sparkcube.model.groups import MeasureGroup
 from sparkcube.model.hidden import Hidden, Purpose
 from sparkcube.model.names import require_name, visible
 from sparkcube.model.sources import Location
+from sparkcube.modelfile.checks import resolve_checks
 from sparkcube.modelfile.dimensions import resolve_dimension
 from sparkcube.modelfile.document import Document, Place
 from sparkcube.modelfile.groups import GroupResolver
@@ -87,7 +88,9 @@ def _resolve(document: Document, spec: CubeSpec, variables: Mapping[str, str], o
     if not spec.measure_groups and not document.problems:
         document.report((), "'measure_groups' is missing. A cube needs at least one fact table.")
     model = Model(spec.name, store, _time_zone(document, spec), dimensions, groups, description=spec.description)
-    return Loaded(_with_calculations(document, spec, model), document, scope.dated, spec, variables)
+    model = _with_calculations(document, spec, model)
+    model = replace(model, checks=resolve_checks(document, spec, model))
+    return Loaded(model, document, scope.dated, spec, variables)
 
 
 def _aligned(spec: CubeSpec) -> list[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """The shape of a model file. `load` gives the names in it their meaning."""
 
+from datetime import date
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
@@ -153,6 +154,15 @@ class AggregationSpec(Spec):
     rollup: Names = []
 
 
+class FreezeSpec(Spec):
+    """The partitions that keep their cells: those before a partition's name, or all but the newest few."""
+
+    before: Annotated[
+        str, BeforeValidator(lambda v: str(v) if isinstance(v, date) else v, json_schema_input_type=str | int)
+    ] = ""
+    keep_open: Annotated[int, Field(ge=1, strict=True)] | None = None
+
+
 class GroupSpec(Spec):
     source: SourceLike
     filter: str = ""
@@ -165,7 +175,21 @@ class GroupSpec(Spec):
         None
     )
     storage: Annotated[Literal["aggregates", "detail"], _word()] = "aggregates"
+    freeze: FreezeSpec | None = None
+    keep_last: Annotated[int, Field(ge=1, strict=True)] | None = Field(
+        None, description="Only this many of the newest partitions are kept."
+    )
     errors: ErrorsSpec = ErrorsSpec()
+    description: str = ""
+
+
+class CheckSpec(Spec):
+    """A condition on measures that every row of `by` must meet before the cube is published."""
+
+    expect: str
+    by: Names = []
+    where: str = ""
+    on_failure: Annotated[Literal["fail", "warn"], _word()] = "fail"
     description: str = ""
 
 
@@ -181,4 +205,5 @@ class CubeSpec(Spec):
     dimensions: dict[str, Annotated[DimensionSpec, BeforeValidator(lambda v: v, str | DimensionSpec)]] = {}
     measure_groups: dict[str, GroupSpec] = {}
     calculations: dict[str, Annotated[Described, _short("expr", str | Described)]] = {}
+    checks: dict[str, Annotated[CheckSpec, _short("expect", str | CheckSpec)]] = {}
     errors: ErrorsSpec = ErrorsSpec()

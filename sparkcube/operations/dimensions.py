@@ -1,6 +1,7 @@
 """Processes a dimension on its own, ahead of the cubes that share it."""
 
-from sparkcube.planning.request import DIMENSION_TYPES_ALONE, Request, one_of, spelt
+from sparkcube.operations.generations import require_not_frozen_with
+from sparkcube.planning.request import DIMENSION_TYPES_ALONE, DimensionType, Request, one_of, spelt
 from sparkcube.processing.binding.cube import bind_dimensions
 from sparkcube.processing.context import Context
 from sparkcube.processing.dimensions.process import process_dimensions
@@ -18,6 +19,7 @@ def process_dimension(context: Context, name: str, type_: str, *, allow_empty: b
         require_safe_store(context, cube)
         context = with_inboxes(context)
         pins = pin_dimensions(context, [context.model.dimensions[name]])
-        return process_dimensions(context, request, cube.state, bind_dimensions(context, pins), pins, write=True)[
-            name
-        ].step
+        layouts = bind_dimensions(context, pins)
+        if request.dimensions == DimensionType.CLEAR:
+            require_not_frozen_with(context, name, context.dimension(layouts[name].table))
+        return process_dimensions(context, request, cube.state, layouts, pins, write=True)[name].step

@@ -4,14 +4,14 @@ from pyspark.sql import DataFrame
 
 from sparkcube.compute.frames import union, values_table
 from sparkcube.compute.members import identity_of, key_text
-from sparkcube.lake.cube_table import Stored
+from sparkcube.lake.cube_table import Overlay
 from sparkcube.model.dimensions import ErrorRule
 from sparkcube.processing.context import Context
 from sparkcube.sql.quoting import literal
 from sparkcube.store.names import ERRORS
 
 
-def key_error_table(context: Context, stored: Stored) -> DataFrame:
+def key_error_table(context: Context, stored: Overlay) -> DataFrame:
     """Columns: dimension, key, partition, rows, kind, measure_group."""
     state, spark = stored.built, context.spark
     blank = "'' AS dimension, '' AS key, '' AS partition, 0L AS rows, '' AS kind, '' AS measure_group"

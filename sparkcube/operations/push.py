@@ -26,13 +26,12 @@ from sparkcube.sql.lengths import is_padded
 from sparkcube.sql.quoting import literal
 from sparkcube.store.names import PUSH_BATCH, PUSH_COLUMNS, PUSH_ORDER, PUSH_WRITER
 from sparkcube.store.places import Kind, in_store, is_inbox_named
-from sparkcube.words import find, some
+from sparkcube.words import find, fingerprint, some
 
 
 def push(context: Context, name: str, rows: DataFrame, batch_id: int, writer: str) -> None:
-    place = _place(context.model, name)
-    if not isinstance(batch_id, int) or isinstance(batch_id, bool):
-        raise UsageError(f"a batch id is a whole number, not {batch_id!r}.")
+    place = place_of(context.model, name)
+    require_whole(batch_id)
     require_safe_store(context, context.stored())
     context = with_inboxes(context)
     source, what = context.model.pushed[place], f"batch {batch_id} of {place.name}"
@@ -49,13 +48,30 @@ def push(context: Context, name: str, rows: DataFrame, batch_id: int, writer: st
         if not stored:
             raise ProcessError(
                 f"{what} was pushed before, with other rows. Nothing was stored. Use a new batch id or, for a "
-                "stream that started over, a new `writer` name."
+                "stream that started over, a new `writer` name. To replace the batch, `retract` it first."
             )
         if is_first:
             _tell_of_namesakes(context, place, table)
 
 
-def _place(model: Model, name: str) -> Inbox:
+def require_whole(batch_id: int) -> None:
+    if not isinstance(batch_id, int) or isinstance(batch_id, bool):
+        raise UsageError(f"a batch id is a whole number, not {batch_id!r}.")
+
+
+def of_batch(batch_id: int, writer: str) -> str:
+    return f"{PUSH_BATCH} = {batch_id}L AND {PUSH_WRITER} = {literal(writer)}"
+
+
+def retractions_key(batch_id: int, writer: str) -> str:
+    return f"sparkcube.retractions.{fingerprint(batch_id, writer)}"
+
+
+def retractions_of(table: Table, batch_id: int, writer: str) -> int:
+    return int(table.detail().properties.get(retractions_key(batch_id, writer), 0))
+
+
+def place_of(model: Model, name: str) -> Inbox:
     places = {place.name: place for place in model.pushed}
     if not (found := find(name, places)):
         raise UsageError(
@@ -66,7 +82,7 @@ def _place(model: Model, name: str) -> Inbox:
 
 
 def _require_fit(context: Context, source: Source, rows: DataFrame, what: str) -> None:
-    """A stored batch cannot be taken back, so one that the model could not read is refused first."""
+    """A batch that the model could not read would fail every run, so it is refused before it is stored."""
     shape = source.location, rows.schema
     if shape not in context.memory.checked_pushes:
         if problems := problems_of_pushed(context, source, _marked(rows, 0, "", 0)):
@@ -91,19 +107,24 @@ def _store_once(table: Table, rows: DataFrame, batch_id: int, writer: str, requi
     """Whether the table has these rows under the id afterwards, be it from now or from an earlier push."""
     finish_first_write(table, PUSH_COLUMNS)
     require_ours_or_free(table, PUSH_COLUMNS)
-    latest, mine = table.latest(), f"{PUSH_BATCH} = {batch_id}L AND {PUSH_WRITER} = {literal(writer)}"
+    latest, mine = table.latest(), of_batch(batch_id, writer)
     if latest and not (earlier := table.read().where(mine)).isEmpty():
         return _are_alike(earlier.drop(*PUSH_COLUMNS), rows)
     require_fit()
     # An id of its own for each batch: under one id, Delta would silently drop a batch that comes late.
-    options = {"txnAppId": f"sparkcube push {batch_id} {writer}", "txnVersion": "1", "mergeSchema": "true"}
+    options = {"txnAppId": f"sparkcube push {batch_id} {writer}", "mergeSchema": "true"}
     if latest:
         lift_lengths(table, table.read().schema, _is_varchar)
     elif any(set(column) & set(" ,;{}()\n\t=") for column in rows.columns):
         options["delta.columnMapping.mode"] = "name"  # Delta refuses such characters in column names otherwise
-    table.write(_marked(rows, batch_id, writer, latest.version + 1 if latest else 0).write.mode("append"), options)
-    # Delta also skips an id whose earlier batch was empty, or was undone by a RESTORE.
-    return not table.read().where(mine).isEmpty() or rows.isEmpty()
+    marked = _marked(rows, batch_id, writer, latest.version + 1 if latest else 0)
+
+    def is_written(number: int) -> bool:
+        table.write(marked.write.mode("append"), options | {"txnVersion": str(number)})
+        # Delta also skips an id whose earlier batch was empty, or was undone by a RESTORE.
+        return not table.read().where(mine).isEmpty() or rows.isEmpty()
+
+    return is_written(1) or is_written(1 + retractions_of(table, batch_id, writer))
 
 
 def _marked(rows: DataFrame, batch_id: int, writer: str, order: int) -> DataFrame:

@@ -6,7 +6,7 @@ straight from the facts, with no roll-up and no merge.
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
@@ -28,7 +28,7 @@ from sparkcube.results.upkeep import Difference
 from sparkcube.sql.quoting import is_in, literal
 from sparkcube.sql.working import OURS, PARTITION
 from sparkcube.store.names import CELLS, DETAIL, DISTINCT, ERRORS
-from sparkcube.store.state import KeyErrorKind, Partition, Tally
+from sparkcube.store.state import KeyErrorKind, Partition, Reading, Tally
 
 # Floating-point sums depend on the order of rows, and sketches on that of merges.
 TOLERANCE = 1e-9
@@ -37,15 +37,27 @@ HLL_TOLERANCE = 0.05
 _AGGREGATION = f"{OURS}aggregation"
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Detail(Facts):
+    stored: DataFrame
+
+    def at(self, reading: Reading) -> DataFrame:
+        return self.stored
+
+
 class Recomputed:
-    def __init__(self, answers: Answers, name: str, partitions: Collection[Partition]) -> None:
+    def __init__(self, answers: Answers, name: str, partitions: Collection[Partition], *, purged: bool = False) -> None:
+        """`purged` says that they are frozen, and that their detail is all there is of their facts."""
         self.answers, self.partitions, self.name = answers, partitions, name
         recorded = answers.facts(name)
         self.group, self.stored = recorded.star.group, recorded.star.layout.groups[name]
         members = {role.dimension: self._members(role.dimension) for role in self.group.roles.values()}
         self.star = replace(recorded.star, members=members, careful=True)
         self.facts = Facts(self.star, recorded.pinned)
-        answers.require_unmoved(self.facts, partitions)
+        if purged:
+            self.facts = _Detail(self.star, recorded.pinned, stored=self.facts.detail(answers.stored, partitions))
+        else:
+            answers.require_unmoved(self.facts, partitions)
 
     def in_state(self, *, look_for_missing: bool) -> Iterator[Difference]:
         """In each partition's row count, checksum and totals of key errors; and partitions that the cube lacks."""
@@ -60,7 +72,7 @@ class Recomputed:
                 if p.tally != expected:
                     yield Difference(self.name, p.label, "the facts", {}, _shown(p.tally), _shown(expected))
             if look_for_missing and reading == group.read and self.facts.is_pinned(reading):
-                for each in (each for id_, each in found.items() if id_ not in group.partitions):
+                for each in (each for id_, each in found.items() if id_ not in group.partitions | group.expired):
                     yield Difference(self.name, each.key.label, "the facts", {}, None, _shown(each.tally))
         yield from self._error_totals()
 

@@ -34,7 +34,7 @@ def create_view(context: Context, name: str, question: Question) -> str:
 
 
 def _select(answers: Answers, name: str, question: Question) -> str:
-    state, table, spark = answers.state, answers.stored.table.sql, answers.context.spark
+    state, table, spark = answers.state, answers.stored.tables[0].table.sql, answers.context.spark
     found = answers.plan(question, in_order=False)
     sql = found.statement.sql
     tables, checks = [], []

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sparkcube.errors import SourceError, SparkCubeError, StoreError, UsageError
 from sparkcube.processing.context import Context
 from sparkcube.processing.inboxes import with_inboxes
-from sparkcube.results.runs import Outcome, Run
+from sparkcube.results.runs import Run
 
 
 @dataclass
@@ -50,7 +50,7 @@ def watch(
         yield run
         finished = time.monotonic()
         # A dimension that was postponed, like a failure, leaves work that no new commit would announce.
-        unfinished = run.status != Outcome.SUCCEEDED or any(step.postponed for step in run.dimensions)
+        unfinished = not run.ok or any(step.postponed for step in run.dimensions)
         while True:
             time.sleep(poll)
             seen, blind = _versions(context())

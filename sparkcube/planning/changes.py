@@ -1,11 +1,11 @@
 """From counts of rows to what happened to a partition."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from sparkcube.store.keys import PartitionKey
-from sparkcube.store.state import Partition, Reading, Tally, highest
+from sparkcube.store.state import Frozen, Partition, Reading, Tally, highest
 from sparkcube.words import counted
 
 
@@ -39,6 +39,11 @@ class Emptied:
     reason: str = "it has no source rows any more"
 
 
+@dataclass(frozen=True)
+class Expired(Emptied):
+    """It is older than those that `keep_last` keeps, whatever rows its source has."""
+
+
 Change = Unchanged | Appended | Rewritten | Emptied
 
 
@@ -53,6 +58,8 @@ class Finding:
     updated: int | None = None
     checksummed: bool = True
     """False if the tally is only a count."""
+    arrived: int = 0
+    """The rows that are known to be new. For a partition that is not frozen, copies of old rows may be among them."""
 
     @property
     def is_unchanged(self) -> bool:
@@ -84,6 +91,12 @@ class Observed:
     members_edited: bool = False
     misplaced: bool = False
     """Rows may have changed partition because members did, which no later run could see."""
+    frozen: Mapping[int, Frozen] = field(default_factory=dict)
+    closing: frozenset[int] = frozenset()
+    """The partitions that freeze once they are current."""
+    expired: Mapping[int, Partition] = field(default_factory=dict)
+    thawed: Collection[str] = ()
+    """By name."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +133,9 @@ def story_span(before: Reading, now: Reading) -> str:
 
 
 def as_built(built: Partition) -> Finding:
+    if built.frozen:
+        # Its checksum is of the columns that the model read then.
+        return Finding(built.key, Unchanged("frozen"), built.tally, built.inserted, built.updated, checksummed=False)
     return Finding(built.key, Unchanged(), built.tally, built.inserted, built.updated)
 
 
@@ -140,7 +156,8 @@ def from_log(built: Partition, net: Sequence[Slice], story: Story) -> Finding:
     elif gained:
         change = Appended(total(gained), FoundBy.LOG, _appended(built, gained, story))
     inserted = highest(built.inserted, *(each.inserted for each in gained))
-    return Finding(built.key, change, now, inserted, highest(built.updated, *(each.updated for each in gained)))
+    updated = highest(built.updated, *(each.updated for each in gained))
+    return Finding(built.key, change, now, inserted, updated, arrived=total(gained).rows)
 
 
 def from_scan(built: Partition, slices: Sequence[Slice], net: Sequence[Slice], story: Story) -> Finding:

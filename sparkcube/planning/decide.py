@@ -5,11 +5,12 @@ from typing import assert_never
 
 from sparkcube.model.layout import Layout, inputs_read_members, subtracts
 from sparkcube.planning.changes import Appended, Emptied, Finding, Impact, Observed, Rewritten, Unchanged
+from sparkcube.planning.contents import derivable, has_every_link
 from sparkcube.planning.request import Request
 from sparkcube.planning.tasks import Scope, Task
 from sparkcube.results.runs import Action, ProcessType
 from sparkcube.store.names import DETAIL, ERRORS, TALLY
-from sparkcube.store.state import Partition
+from sparkcube.store.state import Contents, Partition
 from sparkcube.words import some
 
 # ProcessUpdate reads each moved fact twice, so past this share a rebuild of a large partition is cheaper.
@@ -28,6 +29,8 @@ class Wanted:
     inputs: str = ""
     """The mark of those that the detail has evaluated."""
     inputs_read_members: bool = False
+    errors: bool = True
+    """Whether its key errors can be found."""
 
     @classmethod
     def of(cls, layout: Layout, name: str) -> "Wanted":
@@ -36,6 +39,13 @@ class Wanted:
         read_members = inputs_read_members(group, stored)
         moves = subtracts(group, stored) and not read_members
         return cls(names, group.keeps_detail, moves, stored.inputs_mark, read_members)
+
+    @classmethod
+    def of_frozen(cls, layout: Layout, name: str, contents: Contents) -> "Wanted":
+        """As much of it as can be derived from some detail."""
+        wanted, able = cls.of(layout, name), derivable(layout, name, contents)
+        names = {id_: each for id_, each in wanted.aggregations.items() if id_ in able}
+        return replace(wanted, aggregations=names, errors=has_every_link(layout, name, contents))
 
     @property
     def data(self) -> frozenset[str]:
@@ -72,13 +82,18 @@ class Case:
 
 
 def decide(case: Case) -> Task:
+    if case.built.frozen and not isinstance(case.found.change, Emptied):
+        return _frozen(case)
     match case.request.type:
         case ProcessType.CLEAR | ProcessType.CLEAR_INDEX:
             return _clear(case)
         case ProcessType.INDEX:
             return _index(case)
         case _:
-            return _make_current(case)
+            task = _make_current(case)
+            # One that still lacks an aggregation waits for the run that builds it.
+            is_whole = task.action != Action.DROP and case.wanted.aggregations.keys() <= task.keep | task.build
+            return replace(task, freezes=is_whole and case.built.id in case.observed.closing)
 
 
 def _make_current(case: Case) -> Task:
@@ -101,6 +116,28 @@ def _make_current(case: Case) -> Task:
             assert_never(change)
 
 
+def _frozen(case: Case) -> Task:
+    """It counts the rows that it has counted. With them as its detail, it follows the members and the model."""
+    built, change = case.built, case.found.change
+    looked = case.request.reads_sources and case.request.type != ProcessType.INDEX
+    read = case.observed.read if looked else built.read
+    if built.is_sealed or not case.request.reads_sources:
+        return Task(case.group, built, case.found, Action.SKIP, change.reason, read)
+    if isinstance(change, Rewritten):
+        task = _full(case, change.reason)
+    elif case.impact:
+        task = _aggregate_again(case, case.impact.reason)
+    elif case.observed.redefined or built.blocks:
+        task = _aggregate_again(case, "it is frozen, and the model or its members changed")
+    else:
+        task = _keep_cells(case)
+    if ERRORS in task.build and not case.wanted.errors:
+        # It would count every fact under a link whose key it never stored.
+        kept = task.keep if isinstance(change, Rewritten) else task.keep | {ERRORS}
+        task = replace(task, keep=kept, build=task.build - {ERRORS})
+    return replace(task, read=read)
+
+
 def _index(case: Case) -> Task:
     """Works from the rows that the partition has counted, so it stays at their reading."""
     built = case.built
@@ -116,6 +153,10 @@ def _index(case: Case) -> Task:
 def _clear(case: Case) -> Task:
     built, type_ = case.built, case.request.type
     kept = Task(case.group, built, case.found, Action.SKIP, "nothing to clear", built.read, keep=case.wanted.data)
+    if case.selected and built.read and built.label in case.observed.thawed:
+        return Task(
+            case.group, built, case.found, Action.CLEAR, "it is thawed, so back to unprocessed", scope=Scope.TIED
+        )
     if case.selected and type_ == ProcessType.CLEAR_INDEX and built.aggregations:
         return replace(kept, action=Action.CLEAR, reason="its aggregations are dropped and its data is kept")
     if case.selected and type_ == ProcessType.CLEAR and built.read:
@@ -187,6 +228,8 @@ def _is_tied(case: Case) -> bool:
         return False
     if observed.redefined or case.impact:
         return True
+    if case.built.label in observed.thawed and case.built.rebuild:
+        return True  # it may lack measures, which only its being frozen made known
     if observed.members_edited and isinstance(change, Rewritten | Emptied):
         return True  # rows that left may have used a changed member, and the source can no longer show it
     return observed.misplaced and not isinstance(change, Unchanged)

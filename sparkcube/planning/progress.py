@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache, partial
 
 from sparkcube.model.layout import Layout
-from sparkcube.planning.changes import Observed
+from sparkcube.planning.changes import Expired, Observed
+from sparkcube.planning.contents import contents_of, derived
 from sparkcube.planning.request import Request
 from sparkcube.planning.tasks import Scope, Task
 from sparkcube.results.runs import Action
 from sparkcube.store.names import DETAIL, ERRORS, TALLY
-from sparkcube.store.state import CubeState, Generation, GroupState, Partition, Tally
+from sparkcube.store.state import CubeState, Frozen, Generation, GroupState, Partition, Tally
 
 
 def opening(
@@ -20,7 +22,11 @@ def opening(
     tasks: Iterable[Task],
     request: Request,
 ) -> CubeState:
-    groups = {name: GroupState(own.read) for name, own in observed.items()}
+    groups = {
+        name: GroupState(own.read, {}, {id_: replace(p, read=own.read) for id_, p in own.expired.items()})
+        for name, own in observed.items()
+    }
+    contents = cache(partial(contents_of, CubeState(layout, dict(dimensions), {})))
     for task in tasks:
         # An aggregation that left the model goes whenever a neighbour's folder is rewritten.
         wanted = layout.groups[task.group].aggregations if task.group in layout.groups else {}
@@ -30,7 +36,10 @@ def opening(
         if request.careful and task.scope == Scope.LEFT_OUT and task.action in (Action.FULL, Action.DROP):
             # Only a scan shows this, and the next run would trust the log again.
             built = replace(built, rebuild=task.reason)
-        groups.setdefault(task.group, GroupState()).partitions[built.id] = _waiting(built, task)
+        built = _waiting(built, task)
+        if task.action == Action.SKIP and task.freezes:
+            built = replace(built, frozen=Frozen(contents(task.group)))
+        groups.setdefault(task.group, GroupState()).partitions[built.id] = built
     earlier = {*old.retired, *(generation.table for generation in old.dimensions.values())} if old else set()
     return CubeState(
         layout,
@@ -38,24 +47,39 @@ def opening(
         groups,
         retired=tuple(sorted(earlier - {generation.table for generation in dimensions.values()})),
         request=request.identity,
+        thawed=old.thawed if old else {},
         counted=old.counted if old and old.request == request.identity else {},
     )
 
 
 def after(state: CubeState, batch: Iterable[Task]) -> CubeState:
     """The state that a batch commits. What its job counts is added when the state is read."""
-    groups = {name: replace(group, partitions=dict(group.partitions)) for name, group in state.groups.items()}
+    groups = {name: GroupState(g.read, dict(g.partitions), dict(g.expired)) for name, g in state.groups.items()}
+    layout, contents = state.layout, cache(partial(contents_of, state))
     for task in batch:
+        group, id_ = groups[task.group], task.built.id
         if task.action == Action.DROP:
-            del groups[task.group].partitions[task.built.id]
-        else:
-            groups[task.group].partitions[task.built.id] = _done(task, _inputs_mark(state.layout, task.group))
+            del group.partitions[id_]
+            if isinstance(task.found.change, Expired) and task.found.tally.rows:
+                group.expired[id_] = Partition(id_, task.built.key, read=task.read, tally=task.found.tally)
+            continue
+        done = _done(task, _inputs_mark(layout, task.group))
+        if done.frozen:
+            frozen = replace(done.frozen, contents=derived(layout, task.group, done.frozen.contents))
+            if TALLY in task.build:
+                frozen = replace(frozen, source=task.built.in_source)
+            done = replace(done, frozen=frozen, behind=False, rebuild="")
+        elif task.freezes:
+            done = replace(done, frozen=Frozen(contents(task.group)))
+        group.partitions[id_] = done
     return replace(state, groups={n: g for n, g in groups.items() if n in state.layout.groups or g.partitions})
 
 
 def _waiting(built: Partition, task: Task) -> Partition:
     if task.action == Action.SKIP:
         return replace(built, read=task.read, behind=built.behind and task.read == built.read)
+    if built.frozen and task.action != Action.DROP:
+        return replace(built, read=task.read, blocks=task.tied)
     if task.scope == Scope.LEFT_OUT:
         return replace(built, behind=built.behind or task.action != Action.INDEX)
     if task.tied or task.action == Action.FULL:

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NotRequired, TypedDict, TypeVar
+from typing import Any, NamedTuple, NotRequired, TypedDict, TypeVar
 
 from sparkcube.errors import UsageError
 from sparkcube.model.cube import Model
+from sparkcube.model.fields import Expr
 from sparkcube.results.runs import ProcessType
 from sparkcube.words import find, fingerprint, suggest, unknown_option
 
@@ -41,6 +42,23 @@ class RunOptions(TypedDict):
     publish_each_batch: NotRequired[bool]
     lazy: NotRequired[bool]
     allow_empty: NotRequired[bool]
+    hold: NotRequired[bool]
+    thaw: NotRequired[str | Sequence[str] | None]
+
+
+class Retracted(NamedTuple):
+    """The pushed batch that was taken out just before the run."""
+
+    name: str
+    batch_id: int
+
+
+class Erasure(NamedTuple):
+    """What frozen partitions give up: the facts of a measure group that meet a condition, or a dimension's members."""
+
+    name: str
+    condition: Expr | None = None
+    partitions: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -55,13 +73,21 @@ class Request:
     publish_each_batch: bool = False
     lazy: bool = False
     allow_empty: bool = False
-    # A run adds the next three to its own request, as it learns.
+    hold: bool = False
+    thaw: tuple[str, ...] | None = None
+    erase: Erasure | None = None
+    retracted: Retracted | None = None
+    # A run adds the next five to its own request, as it learns.
     due_dimensions: frozenset[str] = frozenset()
     """Those to update even within their interval."""
     rereads: int = 0
     """How often it has found that a source was not as it had been."""
     careful: bool = False
     """Trust no log and pass over no file: scan the facts, and rebuild what differs."""
+    afresh: bool = False
+    """Start from the published cube, whatever is held or staged."""
+    keeps_old_values: bool = False
+    """Keep each layer of distinct values that the model's edit would replace."""
 
     @classmethod
     def asked(
@@ -84,8 +110,11 @@ class Request:
             batch_size=batch_size,
             keep_going=options.get("keep_going", False),
             publish_each_batch=options.get("publish_each_batch", False),
-            lazy=options.get("lazy", False),
+            # Checks are of the whole cube, so nothing would be published any sooner.
+            lazy=options.get("lazy", False) and not model.checks,
             allow_empty=options.get("allow_empty", False),
+            hold=options.get("hold", False),
+            thaw=as_tuple(options.get("thaw")),
         )
 
     def __post_init__(self) -> None:
@@ -94,6 +123,8 @@ class Request:
             raise UsageError(f"the batch size is a number of partitions, at least 1, or 'all'; not {size!r}.")
         if self.type == ProcessType.STRUCTURE and self.limited:
             raise UsageError("the type 'structure' applies to the whole cube. Use 'clear' for a part of it.")
+        if self.thaw and self.type in (ProcessType.ADD, ProcessType.INDEX):
+            raise UsageError(f"a thawed partition is rebuilt, which the type '{self.type}' cannot do. Use the default.")
         if self.partitions == () or self.groups == ():
             raise UsageError("the list of partitions or measure groups is empty. Leave it out to process them all.")
 
@@ -113,7 +144,12 @@ class Request:
     @property
     def identity(self) -> str:
         """The same for a run and its repeat, which resumes it."""
-        return fingerprint(self.type, self.groups, self.partitions, self.through_batch, self.lazy)
+        undoing = [self.thaw, repr(self.erase)] if self.thaw or self.erase else []
+        return fingerprint(self.type, self.groups, self.partitions, self.through_batch, self.lazy, *undoing)
+
+    def allows_empty(self, name: str) -> bool:
+        """Of the source of a measure group or a dimension."""
+        return self.allow_empty or (self.retracted is not None and self.retracted.name == name)
 
     def dimension_type(self, name: str) -> DimensionType:
         return DimensionType.UPDATE if name in self.due_dimensions else self.dimensions

@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from sparkcube.errors import ProcessError
 from sparkcube.model.layout import Layout
 from sparkcube.planning import labels
-from sparkcube.planning.changes import Observed, as_built
+from sparkcube.planning.changes import Expired, Observed, as_built
 from sparkcube.planning.decide import Case, Wanted, decide
 from sparkcube.planning.folders import placed
+from sparkcube.planning.refusals import destroying
 from sparkcube.planning.request import Request
 from sparkcube.planning.tasks import Scope, Task
 from sparkcube.results.runs import Action, ProcessType
@@ -25,12 +27,19 @@ def tasks_of(layout: Layout, old: CubeState | None, observed: Mapping[str, Obser
     known = {name: placed(layout, name, groups.get(name, GroupState()), own.findings) for name, own in observed.items()}
     chosen = [name for name in observed if request.groups is None or name in request.groups]
     picked = labels.select(request.partitions or (), (p.key for name in chosen for p in known[name]))
-    tasks = []
+    tasks: list[Task] = []
     for name, partitions in known.items():
-        wanted = Wanted.of(layout, name)
-        for built in partitions:
-            selected = name in chosen and (request.partitions is None or built.label in picked)
-            tasks.append(decide(Case(name, built, observed[name], wanted, request, selected, resumed)))
+        own, wanted = observed[name], Wanted.of(layout, name)
+        of_frozen = cache(partial(Wanted.of_frozen, layout, name))
+        cases = []
+        for recorded in partitions:
+            built = replace(recorded, frozen=own.frozen.get(recorded.id))
+            asked = request.partitions is None or built.label in picked or built.label in own.thawed
+            its = of_frozen(built.frozen.contents) if built.frozen else wanted
+            cases.append(Case(name, built, own, its, request, name in chosen and asked, resumed))
+        if old:
+            _require_none_frozen(old, name, cases, request)
+        tasks += map(decide, cases)
     for name in sorted(groups.keys() - layout.groups.keys()):
         reason, scope = "its measure group left the model", Scope.TAKEN_IN if request.limited else Scope.TIED
         tasks += [
@@ -61,6 +70,15 @@ def without_replaced(tasks: Sequence[Task]) -> list[Task]:
     return [task for task in tasks if task.action != Action.DROP or (task.group, task.built.label) not in rebuilt]
 
 
+def _require_none_frozen(old: CubeState, group: str, cases: Iterable[Case], request: Request) -> None:
+    if request.type in (ProcessType.DEFAULT, ProcessType.ADD, ProcessType.INDEX):
+        return
+    if frozen := [case.built for case in cases if case.selected and case.built.frozen]:
+        whole = request.type == ProcessType.STRUCTURE
+        remedy = "Use 'clear' on the others" if whole else "Limit the run to the others with partitions="
+        raise destroying(old, group, frozen, f"the type '{request.type}'", remedy)
+
+
 def _require_nothing_lost(tasks: Sequence[Task], observed: Mapping[str, Observed]) -> None:
     """A limited run takes in other partitions only to follow a change of members or model, never to empty them."""
     gained = Counter[str]()
@@ -88,6 +106,7 @@ def _require_nothing_lost(tasks: Sequence[Task], observed: Mapping[str, Observed
 def _require_only_adds(tasks: Iterable[Task]) -> None:
     more = (Action.FULL, Action.UPDATE, Action.DROP)
     wrong = [task for task in tasks if task.due and task.built.read and (task.action in more or task.tied)]
+    wrong = [task for task in wrong if not (task.built.frozen or isinstance(task.found.change, Expired))]
     if wrong:
         raise ProcessError(
             f"ProcessAdd would leave {counted(len(wrong), 'partition')} wrong: "

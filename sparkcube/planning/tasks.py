@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from sparkcube.planning.changes import Appended, Finding, Impact
 from sparkcube.results.runs import Action
-from sparkcube.store.names import CELLS, DETAIL, DISTINCT, ERRORS, group_id
+from sparkcube.store.names import LAYERS, group_id
 from sparkcube.store.state import Folder, Partition, Reading
 
 
@@ -40,6 +40,8 @@ class Task:
     """New rows, which are merged into what is kept."""
     moved: Impact | None = None
     """Facts of changed members, which are moved between kept cells."""
+    freezes: bool = False
+    """The partition is frozen from when the task is done."""
 
     @property
     def due(self) -> bool:
@@ -52,5 +54,5 @@ class Task:
     @property
     def folders(self) -> set[Folder]:
         untouched = set() if self.appended or self.moved else self.keep
-        layers = {CELLS, DISTINCT, DETAIL, ERRORS} - untouched
+        layers = set(LAYERS) - untouched
         return {Folder(layer, group_id(self.group), self.built.folder) for layer in layers}

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
@@ -12,10 +12,12 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkcube.compute.star import Members
 from sparkcube.errors import SparkCubeError, StoreError
-from sparkcube.lake.cube_table import Draft, Stored
+from sparkcube.lake.cube_table import Stored
 from sparkcube.lake.dimension_table import StoredDimension
+from sparkcube.lake.draft import Draft
 from sparkcube.lake.failures import explained
 from sparkcube.lake.session import child_session, doing, setting, side_by_side
+from sparkcube.lake.settings import ANY_VERSION
 from sparkcube.lake.sources import Pinned, forget_listing, pin, secrets
 from sparkcube.lake.tables import Commit, Table, probe
 from sparkcube.model.cube import Model
@@ -25,7 +27,7 @@ from sparkcube.model.sources import Inbox, Location, Source
 from sparkcube.modelfile.load import Loaded
 from sparkcube.results.runs import Event, Moment
 from sparkcube.store.places import Kind, dimension_in, in_store
-from sparkcube.store.state import CubeState
+from sparkcube.store.state import CubeState, KeptMembers
 
 log = logging.getLogger("sparkcube")
 
@@ -45,7 +47,8 @@ class Memory:
     memos: dict[str | None, dict[Hashable, Any]] = field(default_factory=dict)
     calendars: dict[str, tuple[object, list[str]]] = field(default_factory=dict)
     """By role: what was looked at, and the faults that it has."""
-    recorded_run: str = ""
+    recorded_runs: set[str] = field(default_factory=set)
+    """The ids of those that are known to be in the history."""
 
     @property
     def published(self) -> CubeState | None:
@@ -53,9 +56,11 @@ class Memory:
         return self.cubes[Kind.CUBE].state if Kind.CUBE in self.cubes else None
 
     def of_version(self, token: str | None) -> dict[Hashable, Any]:
-        """What questions have found out about one commit of the cube. That of earlier ones is forgotten."""
-        self.memos = {token: self.memos.get(token, {})}
-        return self.memos[token]
+        """What questions have found out about one commit of the cube. Only the last two asked about are kept."""
+        memo = self.memos.get(token, {})
+        others = [(other, its) for other, its in self.memos.items() if other != token]
+        self.memos = dict([*others[-1:], (token, memo)])
+        return memo
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,8 @@ class Context:
     session: Callable[[], SparkSession]
     progress: Progress | None = None
     timings: dict[str, float] = field(default_factory=dict)
+    preferred: Mapping[str, str] = field(default_factory=dict)
+    """Further settings for its session."""
 
     @classmethod
     def of(cls, user: SparkSession, loaded: Loaded, memory: Memory, progress: Progress | None = None) -> "Context":
@@ -77,7 +84,11 @@ class Context:
         """For the stored cube, whose time zone counts until the next is published."""
         if zone == self.time_zone:
             return self
-        return replace(self, time_zone=zone, session=cache(partial(child_session, self.user, zone)))
+        return replace(self, time_zone=zone, session=cache(partial(child_session, self.user, zone, self.preferred)))
+
+    def for_earlier_versions(self) -> "Context":
+        session = cache(partial(child_session, self.user, self.time_zone, ANY_VERSION))
+        return replace(self, session=session, preferred=ANY_VERSION)
 
     @property
     def model(self) -> Model:
@@ -118,11 +129,12 @@ class Context:
         return stored
 
     def draft(self) -> Draft:
-        cube, staging = side_by_side(self.spark, self.stored, [Kind.CUBE, Kind.STAGING])
-        return Draft(cube, staging)
+        """The published cube, with the tables of its staged and held work beside it."""
+        cube, staging, held = side_by_side(self.spark, self.stored, [Kind.CUBE, Kind.STAGING, Kind.HELD])
+        return Draft(cube, staging, held)
 
     def remember(self, draft: Draft) -> None:
-        self.memory.cubes |= {Kind.CUBE: draft.cube, Kind.STAGING: draft.staging}
+        self.memory.cubes |= {Kind.CUBE: draft.cube, Kind.STAGING: draft.staging, Kind.HELD: draft.held}
 
     def dimension(self, table: str) -> StoredDimension:
         return self.dimensions([table])[table]
@@ -151,6 +163,14 @@ class Context:
             return None
         frame = stored.members(generation.number)
         return self.members(layout.model.dimensions[name], layout.dimensions[name], frame, stored.state.members)
+
+    def kept_members(self, kept: KeptMembers) -> DataFrame | None:
+        """Those that a frozen partition froze with, if they are still stored."""
+        stored = self.dimension(kept.generation.table)
+        if not stored.state.holds(kept.generation):
+            return None
+        frame = stored.members(kept.generation.number)
+        return frame.where("_copies = 1") if kept.converts else frame
 
     def tell(self, moment: Moment, message: str, done: int = 0, total: int = 0) -> None:
         log.info("%s: %s", self.model.name, message)

@@ -33,7 +33,7 @@ def _locate(context: Context) -> dict[Inbox, Location]:
     own: list[Model] = []
     if existing:
         draft = context.draft()
-        own = [state.layout.model for state in (draft.cube.state, draft.resumed(None).state) if state]
+        own = [state.layout.model for state in (draft.cube.state, *draft.unpublished) if state]
     claims = inboxes.claims_of([*own, *_rivals(context, existing, inboxes.claims_of(own))])
     tables = inboxes.tables_for(model, existing, claims)
     if not context.loaded.document.problems:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 
 from sparkcube.compute.detail import as_facts
-from sparkcube.lake.cube_table import Draft
+from sparkcube.lake.draft import Draft
 from sparkcube.lake.sources import Pinned, identified
 from sparkcube.model.dimensions import Dimension
 from sparkcube.model.groups import MeasureGroup
@@ -51,10 +51,10 @@ def pin_dimensions(context: Context, dimensions: Collection[Dimension]) -> Membe
 
 def _detail_as_facts(draft: Draft, group: MeasureGroup) -> DataFrame | None:
     """The stored detail under the source's column names, if it has all that the group reads."""
-    state = draft.cube.state
+    state = draft.base.state
     if not group.keeps_detail or not state or group.name not in state.layout.groups:
         return None
-    stored, detail = state.layout.groups[group.name], draft.cube.layer(DETAIL, group.name)
+    stored, detail = state.layout.groups[group.name], draft.base.layer(DETAIL, group.name)
     if not all(name in stored.source_types and stored.detail_column(name) in detail.columns for name in group.columns):
         return None
     return as_facts(stored, group.columns, detail)

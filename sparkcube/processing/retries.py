@@ -9,6 +9,7 @@ from sparkcube.errors import ProcessError
 from sparkcube.lake.failures import SPARK_ERRORS, is_gone, is_miscount, is_too_old
 from sparkcube.lake.fence import Outrun
 from sparkcube.lake.sources import Pinned
+from sparkcube.planning.freezing import NeedsOldValues, NeedsPublished
 from sparkcube.planning.request import Request
 from sparkcube.processing.context import Context
 from sparkcube.results.runs import Moment, ProcessType
@@ -47,6 +48,12 @@ def until_done(context: Context, request: Request, attempt: Callable[[Request], 
             return attempt(request)
         except Outrun:
             context.tell(Moment.RETRY, "another run committed first; planning again")
+        except NeedsPublished:
+            context.tell(Moment.RETRY, "unpublished work has changed a partition that is frozen; starting again")
+            request = replace(request, afresh=True)
+        except NeedsOldValues:
+            context.tell(Moment.RETRY, "a partition freezes with its distinct values as they are; planning again")
+            request = replace(request, keeps_old_values=True)
         except MembersMissing as missing:
             context.tell(Moment.RETRY, f"keys are missing from {some(missing.dimensions)}; processing it after all")
             request = replace(request, due_dimensions=request.due_dimensions | missing.dimensions)

@@ -32,7 +32,7 @@ def require_own_place(context: Context, cube: Stored) -> None:
         folder = cube.table.folder()
         ours = [folder] if folder else []
         if model.store.is_path:
-            ours += [in_store(model.store, model.name, kind).name for kind in (Kind.STAGING, Kind.HISTORY)]
+            ours += [in_store(model.store, model.name, kind).name for kind in (Kind.STAGING, Kind.HELD, Kind.HISTORY)]
         require_apart(ours, (s.location.name for s in model.sources if s.location.is_path and not s.pushed))
         if is_new:
             require_ours_or_free(cube.table, STATE_COLUMNS)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sparkcube.model.calculations import names_behind
 from sparkcube.model.formula_parser import FormulaParser
 from sparkcube.model.formulas import Name
-from sparkcube.querying.cells import Cells, value_column
+from sparkcube.querying.cells import Cells, FindBeside, value_column
 from sparkcube.querying.cuts import Cut, Cutter, Grouping
 from sparkcube.querying.measures import Measures
 from sparkcube.querying.pivot import pivot, pivoted_columns
@@ -46,10 +46,10 @@ class Answer:
 
 def answer(source: Source, query: Query, *, in_order: bool = True) -> Answer:
     with as_query_error():
-        return _Builder(source, query).build(in_order)
+        return Builder(source, query).build(in_order=in_order)
 
 
-class _Builder:
+class Builder:
     def __init__(self, source: Source, query: Query) -> None:
         self.query, self.rows = query, Rows(source, query.using)
         self.model, self.cutter = self.rows.layout.model, Cutter(self.rows)
@@ -62,11 +62,11 @@ class _Builder:
         self.cut = self.cutter.start(query.by, query.where)
         self.shown = [value.formula for value in query.values]
 
-    def build(self, in_order: bool) -> Answer:
+    def build(self, *, in_order: bool, beside: FindBeside | None = None) -> Answer:
         query = self.query
         depths = range(len(query.by), -1, -1) if query.subtotals else [len(query.by)]
         cuts = [Cut(tuple(s for s in self.cut.steps if s not in self.cut.groupings[depth:])) for depth in depths]
-        levels, values = self._pivoted(cuts) if query.columns else self._plain(cuts)
+        levels, values = self._pivoted(cuts) if query.columns else self._plain(cuts, beside)
         rows = union_all([self._as_level(level, cut, list(values)) for level, cut in zip(levels, cuts, strict=True)])
         if query.having:
             rows = extend(rows, where=[_HAVING])
@@ -84,9 +84,9 @@ class _Builder:
         missing = gaps(self.rows.state, sorted({route.measure_group for route in routes}))
         return Answer(self.rows.statement(rows), headings, routes, missing, list(self.cells.notes), sorted(self.used))
 
-    def _plain(self, cuts: Sequence[Cut]) -> tuple[list[Select], dict[str, Value]]:
+    def _plain(self, cuts: Sequence[Cut], beside: FindBeside | None = None) -> tuple[list[Select], dict[str, Value]]:
         hidden = self.query.formulas[len(self.shown) :]
-        levels = [self.cells.of(cut, self.shown, hidden, empty=self.query.empty) for cut in cuts]
+        levels = [self.cells.of(cut, self.shown, hidden, empty=self.query.empty, beside=beside) for cut in cuts]
         return levels, {value_column(i): value for i, value in enumerate(self.query.values)}
 
     def _pivoted(self, cuts: Sequence[Cut]) -> tuple[list[Select], dict[str, Value]]:

@@ -1,7 +1,7 @@
 """SQL for formulas at one cut: a row for each cell, with its keys and a column for each formula."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sparkcube.errors import QueryError
@@ -36,6 +36,18 @@ class _Compiled:
     """The terms that give rows."""
 
 
+@dataclass(frozen=True)
+class Beside:
+    """Rows of another version of the cube. Each is a cell too, and formulas may read its columns."""
+
+    part: Part
+    fills: Mapping[str, str]
+    """By term: its value where it has none."""
+
+
+FindBeside = Callable[[Sequence[Term]], Beside | None]
+
+
 @dataclass
 class Cells:
     parser: FormulaParser
@@ -46,9 +58,18 @@ class Cells:
     _inner: dict[tuple[Across, Cut], _Compiled] = field(default_factory=dict)
     _depth: int = 0
 
-    def of(self, cut: Cut, shown: Sequence[Formula], hidden: Sequence[Formula] = (), *, empty: bool = False) -> Select:
+    def of(
+        self,
+        cut: Cut,
+        shown: Sequence[Formula],
+        hidden: Sequence[Formula] = (),
+        *,
+        empty: bool = False,
+        beside: FindBeside | None = None,
+    ) -> Select:
         """Only the `shown` formulas make rows. With `empty`, so does every member."""
-        return self._rows(cut, self._compiled(cut, shown, hidden), empty)
+        compiled = self._compiled(cut, shown, hidden)
+        return self._rows(cut, compiled, empty, beside(compiled.formulas.terms) if beside else None)
 
     def _compiled(self, cut: Cut, shown: Sequence[Formula], hidden: Sequence[Formula] = ()) -> _Compiled:
         formulas = Formulas(self.parser, lambda term: self._may_be_zero(term, cut))
@@ -56,7 +77,7 @@ class Cells:
         terms = list(formulas.terms)
         return _Compiled(formulas, [*values, *map(formulas.compile, hidden)], terms)
 
-    def _rows(self, cut: Cut, compiled: _Compiled, empty: bool) -> Select:
+    def _rows(self, cut: Cut, compiled: _Compiled, empty: bool, beside: Beside | None = None) -> Select:
         terms, rows = compiled.formulas.terms, self.cutter.rows
         live = {term: self._cut_of(term, cut) for term in terms if self._is_live(term, cut)}
         own = {t: live[t] for t in compiled.shown if t in live and self.cutter.has_only_rows_of(live[t], cut)}
@@ -64,6 +85,8 @@ class Cells:
         parts = self._parts(own) or self._parts(dict.fromkeys(self._plain(compiled.shown, cut), cut))
         if cut.groupings and (empty or (not parts and any(term in live for term in compiled.shown))):
             parts.append(Part(all_members(rows, cut, fills_dates=bool(terms)), ()))
+        if beside:
+            parts.append(beside.part)
         cells = side_by_side(parts, cut.keys, cut.orders).rows if parts else no_members(rows, cut)
         coarser: dict[tuple[tuple[str, ...], tuple[str, ...]], dict[Term, Cut]] = defaultdict(dict)
         for term in (term for term in live if term not in own):
@@ -74,6 +97,9 @@ class Cells:
         for i, (part, keys) in enumerate(others):
             joins.append(Join(part.rows, f"other{i}", matching(keys, f"other{i}"), "LEFT"))
             columns |= same(part.values, f"other{i}")
+        if beside:
+            columns |= same(beside.part.values, "s")
+            columns |= {id_: f"coalesce({columns[id_]}, {fill})" for id_, fill in beside.fills.items()}
         return _with_values(select(cells, columns, joins=joins), [*cut.keys, *cut.orders], compiled)
 
     def _nulls(self, terms: Iterable[Term], around: Cut) -> list[Part]:

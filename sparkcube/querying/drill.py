@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from sparkcube.querying.answer import Answer
 from sparkcube.querying.comparing import settled_expr
+from sparkcube.querying.frozen import Need
 from sparkcube.querying.query import Drill
 from sparkcube.querying.question import as_query_error
 from sparkcube.querying.relations import Source
@@ -21,7 +22,7 @@ def drill(source: Source, query: Drill, columns: Iterable[str]) -> Answer:
         where = [rows.settled(each) for each in query.where]
         added = {key.name: settled_expr(key.expr, rows.layout, rows.names) for key in query.attributes}
     fields = {field for each in (*where, *added.values()) for field in each.fields}
-    facts = rows.of_group(query.group, Choice(None, reason), fields, whole=True)
+    facts = rows.of_group(query.group, Choice(None, reason), fields, need=Need(filters=where), whole=True)
     own = same(find(name, added) or name for name in columns)
     shown = select(facts, own | {name: expr.sql for name, expr in added.items()}, where=[each.sql for each in where])
     route = Route(query.group, (), None, "the facts", reason)

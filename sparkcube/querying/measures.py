@@ -1,11 +1,12 @@
 """SQL for the measures of one group at one cut, each read from the smallest rows that can give it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sparkcube.errors import QueryError
 from sparkcube.model.fields import Expr, Field
+from sparkcube.model.filters import Filter
 from sparkcube.model.groups import Call, Measure
 from sparkcube.model.hidden import KNOWN
 from sparkcube.model.inputs import input_id, over_inputs
@@ -13,7 +14,9 @@ from sparkcube.model.layout import measure_key, value_id
 from sparkcube.model.merging import average, average_type, wide_sum
 from sparkcube.querying.aggregates import Aggregate
 from sparkcube.querying.cuts import Cut
+from sparkcube.querying.frozen import Need
 from sparkcube.querying.parts import Part, aggregated, side_by_side
+from sparkcube.querying.relations import Way
 from sparkcube.querying.routing import FACTS, Choice
 from sparkcube.querying.rows import Rows
 from sparkcube.querying.time.days import DAY
@@ -22,6 +25,8 @@ from sparkcube.querying.time.pairing import Dated
 from sparkcube.querying.time.timeline import Timeline
 from sparkcube.results.explanation import Route
 from sparkcube.sql.select import Join, Select, distinct, extend, grouped, matching, over, same, select
+from sparkcube.store.state import Partition
+from sparkcube.words import some
 
 MOST_READS = 2000
 _TIME = "_time"
@@ -36,6 +41,8 @@ class _Read:
     orders: Mapping[str, Expr]
     where: Sequence[str]
     fields: frozenset[Field]
+    filters: Sequence[Filter]
+    """Those of `where`, and one for the days that a time function reads."""
     dated: Dated | None = None
     grain: Grain | None = None
 
@@ -105,9 +112,11 @@ class Measures:
         where = [*(each.sql for each in own.filters), *(f"{each.sql} IS NOT NULL" for each in known)]
         fields = frozenset([*own.fields, *known, *([time] if time else [])])
         if dated is None:
-            return _Read(group, keys, orders, where, fields)
+            return _Read(group, keys, orders, where, fields, own.filters)
         grain = dated.axis.grains.to_read(group, dated.runs, calls, fields)
-        return _Read(group, keys, orders, where, fields.union(grain.fields), dated, grain)
+        return _Read(
+            group, keys, orders, where, fields.union(grain.fields), [*own.filters, *dated.bounds], dated, grain
+        )
 
     def _routed(self, read: _Read, measures: Mapping[str, Measure]) -> dict[Choice, list[Call]]:
         calls = {call.id: call for measure in measures.values() for call in measure.calls}
@@ -133,7 +142,10 @@ class Measures:
         inputs = [expr for each in from_facts.values() for expr in each.inputs]
         ids = [id_ for c in calls for id_ in ([value_id(c.value)] if c.value else [state.id for state in c.states])]
         held = [stored.columns[id_] for id_ in ids] if aggregation else list(map(input_id, inputs))
-        rows = extend(self.rows.of_group(read.group, choice, read.fields, inputs), where=read.where)
+        self.rows.detours.clear()
+        rows = self.rows.of_group(read.group, choice, read.fields, inputs, Need(calls.keys(), read.filters))
+        self.routes += [_detour(read.group, calls.values(), *each) for each in self.rows.detours]
+        rows = extend(rows, where=read.where)
         columns = {name: expr.sql for name, expr in (*read.keys.items(), *read.orders.items())}
         if read.grain:
             rows, columns = read.grain.numbered(rows), columns | same([DAY])
@@ -158,6 +170,12 @@ class Measures:
             else:
                 values[call.id] = each.from_states()
         return rows, values
+
+
+def _detour(group: str, measures: Iterable[str], way: Way, partitions: Sequence[Partition]) -> Route:
+    name, members = way.aggregation.name, ", with the members that they froze with" if way.members else ""
+    reason = f"for the frozen partitions {some(p.label for p in partitions)}{members}"
+    return Route(group, tuple(dict.fromkeys(measures)), name, f"[{name}]", reason)
 
 
 def _read_alike(calls: Sequence[Call]) -> list[list[Call]]:

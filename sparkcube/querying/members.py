@@ -53,7 +53,7 @@ def _members(rows: Rows, owner: Field, shown: Sequence[Field], filters: Sequence
     where = [each for each in filters if each.fields and all(_owner(field) == owner for field in each.fields)]
     fields = list(dict.fromkeys([*shown, *(field for each in where for field in each.fields)]))
     members = _periods(rows, owner, shown, fields) if _are_periods(rows, fields, shown, fills_dates) else None
-    members = extend(members or rows.values(fields), where=[each.sql for each in where])
+    members = extend(members or rows.values(fields, where), where=[each.sql for each in where])
     return distinct(members, [field.alias for field in shown])
 
 

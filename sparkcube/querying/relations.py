@@ -8,7 +8,8 @@ import pyarrow
 
 from sparkcube.model.fields import Expr, Field
 from sparkcube.model.filters import Filter
-from sparkcube.store.state import CubeState
+from sparkcube.model.layout import Aggregation
+from sparkcube.store.state import CubeState, KeptMembers
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class MemberRows:
     """The members of a dimension, in stored columns."""
 
     dimension: str
+    kept: KeptMembers | None = None
+    """In place of those that the cube was built from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +49,26 @@ class Numbers:
     table: pyarrow.Table
 
 
-Relation = StoredRows | FactRows | MemberRows | Numbers
+@dataclass(frozen=True, eq=False)
+class OtherVersion:
+    """The answer of another version of the cube."""
+
+    source: "Source"
+    statement: "Statement"
+
+
+Relation = StoredRows | FactRows | MemberRows | Numbers | OtherVersion
+
+
+@dataclass(frozen=True)
+class Way:
+    """How stored rows give what a question needs."""
+
+    aggregation: Aggregation
+    members: tuple[KeptMembers, ...] = ()
+    """Those to join in place of the present ones."""
+    counts: frozenset[str] = frozenset()
+    """The columns of states that are not stored, and only count the facts."""
 
 
 @dataclass(frozen=True)

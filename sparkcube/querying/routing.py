@@ -80,7 +80,7 @@ class Router:
         return [each for each in aggregations if each.value == value or call is None]
 
     def _ready(self, group: str, call: Call | None) -> list[Aggregation]:
-        complete = set(self.state.complete(group))
+        complete = set(self.state.ready(group))
         return [each for each in self._of_kind(group, call) if each.id in complete]
 
     def _lacks(self, group: str, aggregation: Aggregation, fields: Collection[Field]) -> list[Field]:

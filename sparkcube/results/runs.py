@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from sparkcube.results.findings import CheckResult, Total
 from sparkcube.results.shown import Shown
 from sparkcube.words import counted
 
@@ -40,13 +41,27 @@ class Action(Word):
     INDEX = "index"
     DROP = "drop"
     CLEAR = "clear"
+    COPY = "copy"
+    """It is taken as it is from held work, or from an earlier version."""
 
 
 class Outcome(Word):
     SUCCEEDED = "succeeded"
+    HELD = "held"
+    """It did its work, which waits for `publish`. A run whose check fails has failed, though its work is held too."""
     FAILED = "failed"
     INTERRUPTED = "interrupted"
     """It committed something, and was not heard of again."""
+
+
+class Operation(Word):
+    """The call that started a run."""
+
+    PROCESS = "process"
+    PUBLISH = "publish"
+    DISCARD = "discard"
+    ROLLBACK = "rollback"
+    ERASE = "erase"
 
 
 class Moment(Word):
@@ -55,6 +70,7 @@ class Moment(Word):
     PLANNED = "planned"
     BATCH = "batch"
     COMMITTED = "committed"
+    CHECKING = "checking"
     RETRY = "retry"
 
 
@@ -73,6 +89,12 @@ class Step:
     watermark_batch_id: int | None = None
     error: str | None = None
     """Why the step was not done."""
+    rows_lost: int = 0
+    """The facts that the partition had counted, where it is dropped or cleared."""
+    frozen: bool = False
+    """Whether it is frozen once the step is done."""
+    rows_left_out: int = 0
+    """Those that arrived for it while it is frozen, since the run before."""
 
     @property
     def batch_ids(self) -> list[int | None]:
@@ -125,6 +147,7 @@ class Plan(Shown):
     versions: dict[str, int | None]
     """The pinned version of each source; None for one that is not a Delta table."""
     batches: int = 1
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -151,6 +174,14 @@ class Run(Shown):
     error: str | None = None
     refused: bool = False
     """The error is in the call or the model, so running again cannot help."""
+    operation: Operation = Operation.PROCESS
+    held: bool = False
+    """Its work waits for `publish`, and readers do not see it."""
+    checks: list[CheckResult] = field(default_factory=list)
+    totals: list[Total] = field(default_factory=list)
+    """Empty if it changed nothing."""
+    version: int | None = None
+    """That of the cube's table which it published, or left standing."""
 
     @property
     def summary(self) -> str:
@@ -159,6 +190,28 @@ class Run(Shown):
         parts = [f"{n:,} {action}" for action, n in actions.items()]
         parts += [f"{n:,} {what}" for n, what in ((self.skipped, "skipped"), (undone, "not done")) if n]
         return ", ".join(parts) or "no partitions"
+
+    @property
+    def kind(self) -> str:
+        """Its process type, or the operation if that was another."""
+        return self.type if self.operation == Operation.PROCESS else self.operation
+
+    @property
+    def outcome(self) -> str:
+        """In one line."""
+        return self.error.splitlines()[0] if self.error else self.summary
+
+    @property
+    def checks_summary(self) -> str:
+        passed = sum(check.passed for check in self.checks)
+        others = [
+            f"{check.check} {'failed' if check.blocks else 'warned'}" for check in self.checks if not check.passed
+        ]
+        return ", ".join([*others, *([f"{passed:,} passed"] if passed else [])])
+
+    @property
+    def ok(self) -> bool:
+        return self.status in (Outcome.SUCCEEDED, Outcome.HELD)
 
     @property
     def rows(self) -> int:

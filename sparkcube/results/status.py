@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from sparkcube.results.runs import KeyErrorCount, Word
+from sparkcube.results.findings import CheckResult
+from sparkcube.results.runs import KeyErrorCount, Outcome, Word
 from sparkcube.results.shown import Shown
 
 
@@ -13,6 +14,7 @@ class Stage(Word):
     UNPROCESSED = "unprocessed"
     DATA_ONLY = "data only"
     PROCESSED = "processed"
+    FROZEN = "frozen"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,17 @@ class PartitionStatus:
     inserted_batch_id: int | None = None
     updated_batch_id: int | None = None
     watermark_batch_id: int | None = None
+    rows_left_out: int = 0
+    """All that have arrived for it since it froze."""
+
+
+@dataclass(frozen=True)
+class HeldWork(Shown):
+    cube: str
+    run: str
+    since: datetime
+    reason: str
+    checks: list[CheckResult]
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,10 @@ class Status(Shown):
     dimensions: list[DimensionStatus]
     key_errors: list[KeyErrorCount]
     notes: list[str]
+    last_run: Outcome | None = None
+    held: HeldWork | None = None
+    holding: bool = False
+    """After a rollback, runs hold their work until `publish` is called."""
 
     def staler_than(self, age: timedelta) -> bool:
         return self.stale and (self.stale_since is None or datetime.now(UTC) - self.stale_since > age)

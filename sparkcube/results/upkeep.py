@@ -31,6 +31,8 @@ class Verification(Shown):
     """The partitions were rebuilt, and then found equal to their sources."""
     still_differing: list[tuple[str, str]] = field(default_factory=list)
     """Those that a repair did not mend."""
+    unchecked: list[tuple[str, str]] = field(default_factory=list)
+    """Frozen partitions that nothing is left to compare with."""
 
 
 @dataclass(frozen=True)

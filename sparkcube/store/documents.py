@@ -8,10 +8,11 @@ from typing import Any, TypeVar, cast
 from pydantic import TypeAdapter
 
 from sparkcube.model.layout import Layout
-from sparkcube.store import migrations, protocol, schema
+from sparkcube.store import migrations, pieces, protocol, schema
 from sparkcube.store.keys import KeyPart, PartitionKey
 from sparkcube.store.names import TALLY, group_id
 from sparkcube.store.state import (
+    Contents,
     CubeState,
     DimensionState,
     Folder,
@@ -55,8 +56,12 @@ class StateLayer:
 def read_cube(layer: StateLayer, where: object) -> CubeState:
     stored = cast(schema.Cube, protocol.current(layer.document, migrations.CUBE, _CUBE, where))
     shared, staged = stored["shared"], stored["staged"]
+    contents = [pieces.contents_of(each, shared["kept_tables"]) for each in shared.get("contents", [])]
     parts = [tuple(KeyPart(p["column"], p["type"], p["level"], p["hidden"]) for p in own) for own in shared["parts"]]
-    readings, aggregations = [_reading(r) for r in shared["readings"]], [tuple(ids) for ids in shared["aggregations"]]
+    readings, aggregations = (
+        [pieces.reading(r) for r in shared["readings"]],
+        [tuple(ids) for ids in shared["aggregations"]],
+    )
 
     def partition(p: schema.Partition) -> Partition:
         return Partition(
@@ -73,22 +78,31 @@ def read_cube(layer: StateLayer, where: object) -> CubeState:
             rebuild=p["rebuild"],
             blocks=p["blocks"],
             inputs=p.get("inputs", ""),
+            frozen=pieces.frozen(p["frozen"], contents) if "frozen" in p else None,
         )
 
     groups = {
-        name: GroupState(_reading(g["read"]) if g["read"] else None, {p["id"]: partition(p) for p in g["partitions"]})
+        name: GroupState(
+            pieces.reading(g["read"]) if g["read"] else None,
+            {p["id"]: partition(p) for p in g["partitions"]},
+            {p["id"]: partition(p) for p in g.get("expired", [])},
+        )
         for name, g in stored["groups"].items()
     }
     _add_counts(groups, layer.counts)
     return CubeState(
         layout=_LAYOUT.validate_python(stored["layout"]),
-        dimensions={name: Generation(g["table"], g["number"], g["token"]) for name, g in stored["dimensions"].items()},
+        dimensions={name: Generation(**g) for name, g in stored["dimensions"].items()},
         groups=groups,
         retired=tuple(stored["retired"]),
         run=stored["run"],
         request=stored["request"],
         counted=stored["counted"],
         staged=Staged(staged["base_token"], tuple(Folder(*each) for each in staged["folders"])) if staged else None,
+        lineage=pieces.lineage(stored["lineage"]) if "lineage" in stored else None,
+        held=stored.get("held"),
+        thawed={name: frozenset(own) for name, own in stored.get("thawed", {}).items()},
+        holding=stored.get("holding", False),
         lacking=protocol.lacking(stored),
     )
 
@@ -97,6 +111,7 @@ def write_cube(state: CubeState) -> str:
     parts: dict[tuple[KeyPart, ...], int] = {}
     readings: dict[Reading, int] = {}
     aggregations: dict[tuple[str, ...], int] = {}
+    contents: dict[Contents, int] = {}
 
     def partition(p: Partition) -> schema.Partition:
         stored: schema.Partition = {
@@ -116,27 +131,37 @@ def write_cube(state: CubeState) -> str:
         }
         if p.inputs:
             stored["inputs"] = p.inputs
+        if p.frozen:
+            stored["frozen"] = {
+                "contents": _position(contents, p.frozen.contents),
+                "source": p.frozen.source,
+                "late": p.frozen.late,
+                "left_out": p.frozen.left_out,
+            }
         return stored
 
     groups: dict[str, schema.Group] = {
         name: {
-            "read": _stored_reading(group.read) if group.read else None,
+            "read": pieces.stored_reading(group.read) if group.read else None,
             "partitions": [partition(p) for p in group.partitions.values()],
         }
         for name, group in state.groups.items()
     }
+    for name, group in state.groups.items():
+        if group.expired:
+            groups[name]["expired"] = [partition(p) for p in group.expired.values()]
     model, staged = state.layout.model, state.staged
     layout, features = _stored_layout(state.layout)
     stored: schema.Cube = {
-        **_protocol(features),
+        "format_version": schema.FORMAT_VERSION,
+        "reader_features": [],
+        "writer_features": sorted(features),
         "layout": layout,
-        "dimensions": {
-            n: {"table": g.table, "number": g.number, "token": g.token} for n, g in state.dimensions.items()
-        },
+        "dimensions": {name: pieces.stored_generation(generation) for name, generation in state.dimensions.items()},
         "groups": groups,
         "shared": {
-            "parts": [[_stored_part(part) for part in own] for own in parts],
-            "readings": [_stored_reading(reading) for reading in readings],
+            "parts": [[pieces.stored_part(part) for part in own] for own in parts],
+            "readings": [pieces.stored_reading(reading) for reading in readings],
             "aggregations": [list(ids) for ids in aggregations],
         },
         "retired": list(state.retired),
@@ -147,6 +172,9 @@ def write_cube(state: CubeState) -> str:
         "ready": {group_id(name): dict.fromkeys(state.complete(name), True) for name in model.groups},
         "meanings": {fingerprint(name): state.meaning(name) for name in (*model.measures, *model.calculations)},
     }
+    if contents:
+        pieces.add_contents(stored, list(contents))
+    pieces.add_publishing(stored, state)
     return _text(_CUBE, stored)
 
 
@@ -155,23 +183,26 @@ def read_dimension(layer: StateLayer, where: object) -> DimensionState:
     return DimensionState(
         number=stored["number"],
         tokens={int(number): token for number, token in stored["tokens"].items()},
-        read={join: _reading(reading) for join, reading in stored["read"].items()},
+        read={join: pieces.reading(reading) for join, reading in stored["read"].items()},
         members=stored["members"],
         duplicates=stored["duplicates"],
         edits_wait=stored["edits_wait"],
         processed_ms=stored["processed_ms"],
         cubes=tuple(stored["cubes"]),
         accepted=stored["accepted"],
+        vacuumed=stored.get("vacuumed", {}),
         lacking=protocol.lacking(stored),
     )
 
 
 def write_dimension(state: DimensionState) -> str:
     stored: schema.Dimension = {
-        **_protocol(),
+        "format_version": schema.FORMAT_VERSION,
+        "reader_features": [],
+        "writer_features": [],
         "number": state.number,
         "tokens": {str(number): token for number, token in state.tokens.items()},
-        "read": {join: _stored_reading(reading) for join, reading in state.read.items()},
+        "read": {join: pieces.stored_reading(reading) for join, reading in state.read.items()},
         "members": state.members,
         "duplicates": state.duplicates,
         "edits_wait": state.edits_wait,
@@ -179,6 +210,8 @@ def write_dimension(state: DimensionState) -> str:
         "cubes": list(state.cubes),
         "accepted": state.accepted,
     }
+    if state.vacuumed:
+        stored["vacuumed"], stored["writer_features"] = state.vacuumed, ["lineage"]
     return _text(_DIMENSION, stored)
 
 
@@ -203,17 +236,15 @@ def _add_counts(groups: Mapping[str, GroupState], rows: Iterable[Row]) -> None:
 def _stored_layout(layout: Layout) -> tuple[Any, set[str]]:
     """With the writer features that it uses. The key of one that it does not use is left out."""
     stored, features = _LAYOUT.dump_python(layout, mode="json"), set()
-    for group in stored["groups"].values():
-        for feature in ("inputs", "padded"):
-            if group[feature]:
-                features.add(feature)
-            else:
-                del group[feature]
+    places = [(stored["model"], "checks")]
+    places += [(group, key) for group in stored["model"]["groups"].values() for key in ("freeze", "keep_last")]
+    places += [(group, key) for group in stored["groups"].values() for key in ("inputs", "padded")]
+    for owner, feature in places:
+        if owner[feature]:
+            features.add(feature)
+        else:
+            del owner[feature]
     return stored, features
-
-
-def _protocol(writer_features: Iterable[str] = ()) -> schema.Protocol:
-    return {"format_version": schema.FORMAT_VERSION, "reader_features": [], "writer_features": sorted(writer_features)}
 
 
 def _text(check: TypeAdapter[Any], stored: object) -> str:
@@ -223,21 +254,3 @@ def _text(check: TypeAdapter[Any], stored: object) -> str:
 
 def _position(known: dict[H, int], value: H) -> int:
     return known.setdefault(value, len(known))
-
-
-def _reading(r: schema.Reading) -> Reading:
-    return Reading(r["table_id"], r["version"], r["committed_ms"], r["ceiling"], r["files"])
-
-
-def _stored_reading(r: Reading) -> schema.Reading:
-    return {
-        "table_id": r.table_id,
-        "version": r.version,
-        "committed_ms": r.committed_ms,
-        "ceiling": r.ceiling,
-        "files": r.files,
-    }
-
-
-def _stored_part(part: KeyPart) -> schema.KeyPart:
-    return {"column": part.column, "type": part.type, "level": part.level, "hidden": part.hidden}

@@ -103,6 +103,11 @@ class Measure(TypedDict):
     format: str
 
 
+class Freeze(TypedDict):
+    before: str
+    keep_open: int
+
+
 class MeasureGroup(TypedDict):
     name: str
     source: Source
@@ -116,12 +121,23 @@ class MeasureGroup(TypedDict):
     updated: Expr | None
     keeps_detail: bool
     description: str
+    # Each comes with the feature of its name.
+    freeze: NotRequired[Freeze]
+    keep_last: NotRequired[int]
 
 
 class Calculation(TypedDict):
     sql: str
     description: str
     format: str
+
+
+class Check(TypedDict):
+    expect: str
+    by: list[str]
+    where: str
+    on_failure: str
+    description: str
 
 
 class Model(TypedDict):
@@ -132,6 +148,7 @@ class Model(TypedDict):
     groups: dict[str, MeasureGroup]
     calculations: dict[str, Calculation]
     description: str
+    checks: NotRequired[dict[str, Check]]
 
 
 class Aggregation(TypedDict):

@@ -3,6 +3,8 @@
 from sparkcube.words import fingerprint
 
 STATE, CELLS, DISTINCT, DETAIL, ERRORS = "state", "cells", "distinct", "detail", "errors"
+LAYERS = (CELLS, DISTINCT, DETAIL, ERRORS)
+"""Those that a folder of partitions can have."""
 TALLY = "tally"
 """With DETAIL and ERRORS, what `_aggregation` holds in rows that belong to no aggregation."""
 

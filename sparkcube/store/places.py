@@ -12,6 +12,7 @@ class Kind(StrEnum):
 
     CUBE = ""
     STAGING = "staging"
+    HELD = "held"
     HISTORY = "history"
     DIMENSION = "dimension"
     PUSH = "push"

@@ -3,7 +3,7 @@
 These types are apart from the working classes, so that those can change freely. documents.py converts between them.
 """
 
-from typing import Any, NotRequired
+from typing import Any, Literal, NotRequired
 
 from pydantic import ConfigDict, with_config
 from typing_extensions import TypedDict
@@ -14,8 +14,8 @@ FORMAT_VERSION = 2
 
 # As in Delta's protocol, a later addition is a named feature, listed only in the documents that use it. A program
 # that lacks a reader feature refuses the document; one that lacks a writer feature may read it, and not replace it.
-READER_FEATURES: frozenset[str] = frozenset()
-WRITER_FEATURES = frozenset({"inputs", "padded"})
+READER_FEATURES = frozenset({"frozen"})
+WRITER_FEATURES = frozenset({"checks", "freeze", "frozen", "holding", "inputs", "keep_last", "lineage", "padded"})
 
 
 class Protocol(TypedDict):
@@ -45,6 +45,32 @@ class KeyErrors(TypedDict):
     rows: int
 
 
+class Generation(TypedDict):
+    table: str
+    number: int
+    token: str
+
+
+class KeptTable(TypedDict):
+    columns: list[str]
+    converts: bool
+
+
+class Contents(TypedDict):
+    states: list[str]
+    detail: list[str]
+    members: dict[str, Generation]
+
+
+class Frozen(TypedDict):
+    """`contents` is a position in the list of `Shared`."""
+
+    contents: int
+    source: tuple[int, int, int] | None
+    late: tuple[int, int, int]
+    left_out: int
+
+
 class Partition(TypedDict):
     """`parts`, `read` and `aggregations` are positions in the lists of `Shared`."""
 
@@ -62,6 +88,7 @@ class Partition(TypedDict):
     rebuild: str
     blocks: bool
     inputs: NotRequired[str]
+    frozen: NotRequired[Frozen]
 
 
 class Shared(TypedDict):
@@ -70,17 +97,21 @@ class Shared(TypedDict):
     parts: list[list[KeyPart]]
     readings: list[Reading]
     aggregations: list[list[str]]
+    contents: NotRequired[list[Contents]]
+    kept_tables: NotRequired[dict[str, KeptTable]]
 
 
 class Group(TypedDict):
     read: Reading | None
     partitions: list[Partition]
+    expired: NotRequired[list[Partition]]
 
 
-class Generation(TypedDict):
-    table: str
-    number: int
-    token: str
+class Lineage(TypedDict):
+    stamps: dict[str, str]
+    previous: int | None
+    changed_by: str
+    released: list[tuple[str, int, int, int]]
 
 
 class Staged(TypedDict):
@@ -99,6 +130,10 @@ class Cube(Protocol):
     request: str
     counted: dict[str, int]
     staged: Staged | None
+    lineage: NotRequired[Lineage]
+    held: NotRequired[Literal["asked", "check", "rollback"]]
+    thawed: NotRequired[dict[str, list[str]]]
+    holding: NotRequired[bool]
     # These two are for SQL views and other outside readers, which cannot work them out.
     ready: dict[str, dict[str, bool]]
     meanings: dict[str, str]
@@ -115,3 +150,4 @@ class Dimension(Protocol):
     processed_ms: int
     cubes: list[str]
     accepted: dict[str, int]
+    vacuumed: NotRequired[dict[str, int]]

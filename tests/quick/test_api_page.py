@@ -91,7 +91,7 @@ def test_the_methods_and_their_parameters(objects, owner):
 
 
 def test_a_snapshot_is_shown_by_how_it_differs_from_a_reader(objects):
-    assert (entries("Reader") - {"path"}) | entries("Snapshot") == public(objects["Snapshot"])
+    assert (entries("Reader") - {"path", "held()"}) | entries("Snapshot") == public(objects["Snapshot"])
 
 
 @pytest.mark.parametrize(("heading", "options"), [("Options of a run", RunOptions), ("Options of a question", Options)])
@@ -107,6 +107,7 @@ def test_the_values_of_the_enums(name):
 def test_the_fields_of_every_result():
     methods = [value for value in vars(sparkcube.Cube).values() if inspect.isfunction(value)]
     returned = [get_type_hints(method)["return"] for method in methods if method.__name__ not in INTERNAL]
+    returned += [get_type_hints(sparkcube.Cube.explain)["return"]]
     results = set().union(*map(dataclasses_in, [*returned, Event, Problem]))
     real = {each.__name__: public(each) - {"as_dict()"} | {field.name for field in fields(each)} for each in results}
 

@@ -49,7 +49,7 @@ ESCAPED = r"building \x1b]0;title\x07\n"
 def test_titles_headings_and_notes_are_no_terminal_codes():
     view = View("a\x1b[2J", ["b\x9b"], [["c"]], ["d\r\ne"])
 
-    assert view.text().splitlines() == [r"a\x1b[2J", r"  b\x9b", "  c", r"  d\r", "e"]
+    assert view.text().splitlines() == [r"a\x1b[2J", r"  b\x9b", "  c", r"  d\r", "  e"]
 
 
 def test_progress_in_a_log_is_one_escaped_line(capsys):

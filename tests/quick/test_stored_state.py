@@ -80,9 +80,9 @@ def test_an_unknown_key_is_refused_by_name(document, place):
 
 
 def test_a_migration_does_not_drop_an_unknown_key(format_1):
-    next(iter(format_1["groups"]["orders"]["partitions"].values()))["frozen"] = True
+    next(iter(format_1["groups"]["orders"]["partitions"].values()))["unheard_of"] = True
 
-    with pytest.raises(StoreError, match=r"does not know: .*frozen"):
+    with pytest.raises(StoreError, match=r"does not know: .*unheard_of"):
         read(format_1)
 
 
@@ -101,10 +101,10 @@ def test_a_reader_feature_that_is_lacking_refuses_the_cube(document):
 
 
 def test_a_writer_feature_that_is_lacking_leaves_the_cube_to_be_read_only(document):
-    state = read(document | {"writer_features": ["freeze"], "frozen": [1]})
+    state = read(document | {"writer_features": ["bridges"], "unheard_of": [1]})
 
     assert state.groups == STATE.groups
-    with pytest.raises(StoreError, match="uses freeze, which this sparkcube can read but not keep up"):
+    with pytest.raises(StoreError, match="uses bridges, which this sparkcube can read but not keep up"):
         require_writable(state, "the cube")
 
 

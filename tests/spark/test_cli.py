@@ -84,3 +84,34 @@ def test_a_view_that_would_end_with_the_command_is_refused(shop, cli, name):
     assert "would end with this command" in refusal
     assert "--conf spark.sql.catalogImplementation=hive" in refusal
     assert not shop.spark.catalog.tableExists("by_channel")
+
+
+@pytest.mark.variant
+def test_an_operator_holds_undoes_freezes_and_erases(shop, cli):
+    shop.model["checks"] = {"no_jump": {"by": "day.month", "expect": "revenue <= 3 * before(revenue)"}}
+    shop.group.update(freeze={"before": "2026-02"}, storage="detail")
+    (shop.folder / "sales.yml").write_text(json.dumps(shop.model))
+    shop.insert(order(JAN, 10), order(JAN, 1, "shop"), order(FEB, 5))
+    first = cli("process", "sales.yml", "--json")
+    shop.insert(order(FEB, 500), order(JAN, 7))
+
+    failed = cli("process", "sales.yml", code=1)
+
+    assert (
+        "the check no_jump failed in 1 row" in failed and "+3,125.0%" in failed and "1 new or corrected row" in failed
+    )
+    assert "as a check failed (no_jump)" in cli("held", "sales.yml")
+    assert cli("held", "sales.yml", "revenue", "--json") == [{"revenue": 516}]
+    assert cli("diff", "sales.yml", "revenue", "--json") == [{"revenue_before": 16, "revenue_after": 516}]
+    assert "dropped the work" in cli("discard", "sales.yml")
+    assert "no held work" in cli("publish", "sales.yml", code=2)
+    assert "would destroy 1 frozen" in cli("process", "sales.yml", "--type", "full", code=2)
+    shop.sql(f"DELETE FROM {shop.orders} WHERE amount = 500")
+    assert "is held" in cli("process", "sales.yml", "--thaw", "2026-01", "--hold")
+    assert cli("publish", "sales.yml", "--json")["totals"][0] == {"measure": "revenue", "before": 16, "after": 23}
+    erased = cli("erase", "sales.yml", "orders", "--where", "channel = 'shop'")
+    assert "1 fact erased" in erased
+    back = cli("rollback", "sales.yml", "--run", first["id"])
+    assert "runs hold their work" in back
+    assert cli("query", "cubes/sales", "revenue", "--json") == [{"revenue": 16}]
+    assert "takes no pushed rows" in cli("retract", "sales.yml", "orders", "1", code=2)

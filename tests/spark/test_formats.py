@@ -69,3 +69,13 @@ def test_pushed_rows_are_found_and_their_batch_ids_remembered(shop):
 
     assert actions(run) == {"2026-01": "add", "2026-02": "skip"}
     assert shop.ask(by="store.region") == {"North": 13, "Unknown": 5}
+
+
+@of_kinds("frozen")
+def test_held_work_is_published_and_rolled_back(shop):
+    shop.cube.publish()
+    assert shop.ask(by="store.region") == {"North": 12, "South": 200, "Unknown": 5}
+
+    shop.cube.rollback()
+
+    assert shop.ask() == {"2026-01": 12, "2026-02": 5}

@@ -16,7 +16,7 @@ from sparkcube.engines.duckdb.connection import connect
 from sparkcube.engines.duckdb.detail import require_detail, star
 from sparkcube.engines.duckdb.tables import Version, latest
 from sparkcube.engines.duckdb.translating.dialect import to_duckdb
-from sparkcube.engines.engine import BadValueError, Engine
+from sparkcube.engines.engine import BadValueError, Engine, lost_kept_members
 from sparkcube.errors import NeedsSparkError, QueryError, StoreError
 from sparkcube.model.cube import Model
 from sparkcube.model.layout import is_plain
@@ -28,6 +28,7 @@ from sparkcube.sql.signals import Signal
 from sparkcube.store.documents import read_cube, read_dimension
 from sparkcube.store.names import CELLS, DETAIL
 from sparkcube.store.places import dimension_in
+from sparkcube.store.state import KeptMembers
 
 # Up to this many cells of a measure group, or members of a dimension, stay in memory as long as the version does.
 KEPT_ROWS = 1_000_000
@@ -50,7 +51,7 @@ class DuckEngine(Engine):
         # Threads may both fill an entry of the memo, with the same value, so it needs no lock.
         super().__init__(read_cube(version.state, path), {}, written)
         self.path, self.options, self.version = path, options, version
-        self._stored_types = self.state.layout.stored_columns()
+        self._stored_types = self.state.layout.stored_columns() | {"_partition": "bigint", "_rows": "bigint"}
         self._duck = connect(self.state.layout.model.time_zone)
 
     @classmethod
@@ -98,8 +99,8 @@ class DuckEngine(Engine):
             match relation:
                 case StoredRows():
                     tables[name] = _Table(self._stored(relation), self._stored_types)
-                case MemberRows(dimension):
-                    tables[name] = self._members(dimension)
+                case MemberRows(dimension, kept):
+                    tables[name] = self._members(dimension, kept)
                 case Numbers(table):
                     tables[name] = _Table(table, dict.fromkeys(table.column_names, "int"))
                 case FactRows(group):
@@ -133,22 +134,27 @@ class DuckEngine(Engine):
         nulls = {column: f"CAST(NULL AS {type_ if is_plain(type_) else 'int'})" for column, type_ in types.items()}
         return _Table(self.fetch(Statement(text(select(None, nulls, where=["false"])), {})), types)
 
-    def _members(self, name: str) -> _Table:
-        if (key := ("members", name)) in self.memo:
-            kept: _Table = self.memo[key]
-            return kept
-        generation, layout = self.state.dimensions[name], self.state.layout
+    def _members(self, name: str, kept: KeptMembers | None = None) -> _Table:
+        if (key := ("members", name)) in self.memo and not kept:
+            known: _Table = self.memo[key]
+            return known
+        generation, layout = kept.generation if kept else self.state.dimensions[name], self.state.layout
         path = dimension_in(Location(self.path.rpartition("/")[0], True), generation.table).name
         # Opened anew: the table may have been rewritten since, and keeps this generation in other files.
         version = latest(path, self.options)
         state = read_dimension(version.state, path)
+        if kept and not state.holds(generation):
+            raise lost_kept_members(name)
         if not state.holds(generation):
             raise StoreError(f"the members of {name} that the cube was built from are no longer stored. Process it.")
         start, end, copies = map(pyarrow.compute.field, ("_from", "_to", "_copies"))
         holds = (start <= generation.number) & (end.is_null() | (end > generation.number))
-        converts = layout.model.dimensions[name].duplicate_key.action == "convert"
+        converts = kept.converts if kept else layout.model.dimensions[name].duplicate_key.action == "convert"
         rows, stored = version.files.filter(holds & (copies == 1) if converts else holds), layout.dimensions[name]
         types = {stored.columns[attribute]: type_ for attribute, type_ in stored.types.items()}
+        if kept:
+            # A question can join one generation for each frozen partition, which is too many to keep.
+            return _Table(rows, {column: type_ for column, type_ in types.items() if column in kept.columns})
         if state.members > KEPT_ROWS:
             return _Table(rows, types)
         with self._reading_files():

@@ -8,7 +8,7 @@ import pyarrow
 
 from sparkcube.display.outline import Outlined
 from sparkcube.engines.duckdb.engine import DuckEngine
-from sparkcube.engines.duckdb.tables import latest
+from sparkcube.engines.duckdb.tables import held, latest
 from sparkcube.model.cube import Model
 from sparkcube.modelfile.locations import locate
 from sparkcube.querying.question import (
@@ -116,3 +116,8 @@ class Reader(_Questions):
     def snapshot(self) -> Snapshot:
         """The cube as it is now, for questions that must agree with each other."""
         return Snapshot(self.engine)
+
+    def held(self) -> Snapshot:
+        """The cube as `publish` would make it."""
+        published = self.engine
+        return Snapshot(DuckEngine(self.path, published.options, held(self.path, published.options, published.version)))

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from urllib.parse import unquote, urlparse
 
 import pyarrow
@@ -15,9 +16,16 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from pyarrow.fs import FileSystem, LocalFileSystem, SubTreeFileSystem
 
-from sparkcube.errors import StoreError
-from sparkcube.store.documents import StateLayer
+from sparkcube.errors import StoreError, UsageError
+from sparkcube.model.sources import Location
+from sparkcube.store.documents import StateLayer, read_cube
 from sparkcube.store.names import STATE, STATE_COLUMNS, group_id
+from sparkcube.store.places import Kind, in_store
+from sparkcube.store.state import Folder
+
+
+class NoCubeError(StoreError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -28,14 +36,40 @@ class Version:
     """Tells it from every other version, even one of the same number that grew from a backup."""
     files: pyarrow.dataset.Dataset
     state: StateLayer
+    base: "Version | None" = None
+    """For held work: the published cube, which has every folder but those in `folders`."""
+    folders: tuple[Folder, ...] = ()
 
     def layer(self, layer: str, group: str) -> pyarrow.dataset.Dataset:
         # Its files are picked here, as a filter on the dataset would be tried again on every row.
         own = (pyarrow.compute.field("_layer") == layer) & (pyarrow.compute.field("_group") == group_id(group))
-        files = self.files
-        return pyarrow.dataset.FileSystemDataset(
-            list(files.get_fragments(own)), files.schema, files.format, files.filesystem
-        )
+        if self.base is None:
+            return _picked(self.files, own, self.files.schema)
+        numbers = [folder.number for folder in self.folders if folder[:2] == (layer, group_id(group))]
+        is_held = pyarrow.compute.field("_folder").isin(pyarrow.array(numbers, pyarrow.int32()))
+        schema = pyarrow.unify_schemas([self.files.schema, self.base.files.schema])
+        parts = [_picked(self.files, own & is_held, schema), _picked(self.base.files, own & ~is_held, schema)]
+        return pyarrow.dataset.UnionDataset(schema, parts)
+
+
+def _picked(files: Any, condition: Any, schema: pyarrow.Schema) -> pyarrow.dataset.Dataset:
+    return pyarrow.dataset.FileSystemDataset(
+        list(files.get_fragments(condition)), schema, files.format, files.filesystem
+    )
+
+
+def held(path: str, options: Mapping[str, str] | None, published: Version) -> Version:
+    """The work that is held for a cube, over that version of it."""
+    store, _, name = path.rpartition("/")
+    place = in_store(Location(store, True), name, Kind.HELD).name
+    try:
+        own = latest(place, options)
+    except NoCubeError:
+        own = None
+    staged = read_cube(own.state, place).staged if own else None
+    if own is None or staged is None or staged.base_token != published.state.token:
+        raise UsageError(f"{name} has no held work to ask. A run holds its work if a check fails, or with hold=True.")
+    return replace(own, base=published, folders=staged.folders)
 
 
 def latest(path: str, options: Mapping[str, str] | None, known: Version | None = None) -> Version:
@@ -52,14 +86,14 @@ def latest(path: str, options: Mapping[str, str] | None, known: Version | None =
         columns = [name for name in files.schema.names if name.startswith("_")]
         rows = files.to_table(columns, filter=pyarrow.compute.field("_layer") == STATE).to_pylist()
     except TableNotFoundError:
-        raise StoreError(
+        raise NoCubeError(
             f"there is no cube at {path}. Give the cube's folder, <store>/<name>, once it is processed."
         ) from None
     except (DeltaError, OSError, pyarrow.ArrowInvalid) as error:
         raise StoreError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
     state = StateLayer.of(rows)
     if not state.document:
-        raise StoreError(f"the cube at {path} has no state. Process it.")
+        raise NoCubeError(f"the cube at {path} has no state. Process it.")
     return Version(mark, files, state)
 
 

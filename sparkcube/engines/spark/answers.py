@@ -11,16 +11,17 @@ from sparkcube.compat import from_arrow, takes_frames, to_arrow
 from sparkcube.compute.frames import with_columns
 from sparkcube.compute.star import Members, Star
 from sparkcube.compute.tally import tallies
-from sparkcube.engines.engine import BadValueError, Engine
+from sparkcube.engines.engine import BadValueError, Engine, lost_kept_members
 from sparkcube.errors import QueryError, SetupError, SourceError, StoreError
-from sparkcube.lake.cube_table import Draft, Stored
+from sparkcube.lake.cube_table import Overlay
 from sparkcube.lake.failures import SPARK_ERRORS, cause, is_bad_value
 from sparkcube.lake.sources import identified, secrets
 from sparkcube.model.fields import Field
 from sparkcube.model.inputs import input_id
 from sparkcube.processing.context import Context
 from sparkcube.processing.facts import Facts, by_reading
-from sparkcube.querying.relations import FactRows, MemberRows, Numbers, Relation, Statement, StoredRows
+from sparkcube.querying.answer import Answer
+from sparkcube.querying.relations import FactRows, MemberRows, Numbers, OtherVersion, Relation, Statement, StoredRows
 from sparkcube.querying.resolve import Asked
 from sparkcube.store.names import CELLS
 from sparkcube.store.state import Partition, Tally
@@ -33,16 +34,19 @@ ONE_TASK_CELLS = 500_000
 class Answers(Engine):
     is_lazy = True
 
-    def __init__(self, context: Context) -> None:
-        stored = context.stored()
-        super().__init__(stored.built, context.memory.of_version(stored.head.token), context.model)
+    def __init__(self, context: Context, cube: Overlay | None = None) -> None:
+        """`cube` is the published one unless it is given."""
+        stored = cube or Overlay((context.stored(),))
+        super().__init__(stored.built, context.memory.of_version(stored.token), context.model)
         # The stored model answers until the next is published, in its own time zone too.
         self.context = context.in_zone(self.state.layout.model.time_zone)
-        self.stored: Stored = stored.in_session(self.context.spark)
+        self.stored = stored.in_session(self.context.spark)
 
     def frame(self, asked: Asked) -> DataFrame:
         """As `answer`, for Spark to compute when it is collected."""
-        found = self.plan(asked)
+        return self.frame_of(self.plan(asked))
+
+    def frame_of(self, found: Answer) -> DataFrame:
         self.warn(found)
         return self._frame(found.statement)
 
@@ -93,14 +97,14 @@ class Answers(Engine):
             replace(self.facts(name), whole_rows=whole_rows),
             self.state.groups[name].partitions.values(),
         )
-        star, built = facts.star, [p for p in partitions if p.read]
+        star, built = facts.star, [p for p in partitions if p.read and not p.is_sealed]
         discarded, needed = star.discarded
         if not built:
             nothing = facts.pinned().frame.where("false")
             return star.rows(nothing if whole_rows else star.narrow(nothing), fields)
         if not star.group.keeps_detail:
             self.require_unmoved(facts, built)
-        rows = facts.counted_rows(Draft(self.stored, self.stored), built, [*fields, *needed])
+        rows = facts.counted_rows(self.stored, built, [*fields, *needed])
         return rows.where(f"NOT ({discarded})")
 
     def require_unmoved(self, facts: Facts, partitions: Collection[Partition]) -> None:
@@ -142,8 +146,17 @@ class Answers(Engine):
                 # A CHAR becomes plain text, as it is in an aggregation.
                 padded = {f.alias: f"CAST({f.sql} AS STRING)" for f in fields if f.alias in self.state.layout.padded}
                 return with_columns(rows, {input_id(expr): expr.sql for expr in inputs} | padded)
-            case MemberRows(dimension):
+            case MemberRows(dimension, None):
                 return self.members(dimension).usable
+            case MemberRows(dimension, kept):
+                if kept is None or (members := self.context.kept_members(kept)) is None:
+                    raise lost_kept_members(dimension)
+                return members
+            case OtherVersion(source, statement):
+                assert isinstance(source, Answers)
+                if source.context.time_zone == self.context.time_zone:
+                    return source._frame(statement)
+                return from_arrow(self.context.spark, source.fetch(statement))  # it has a session of its own
             case Numbers(table):
                 return from_arrow(self.context.spark, table).coalesce(1)
 

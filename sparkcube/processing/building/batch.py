@@ -11,7 +11,7 @@ from sparkcube.compute.frames import per_partition, union, with_columns
 from sparkcube.compute.guard import expectations
 from sparkcube.compute.rollup import Rollup
 from sparkcube.compute.sample import Sample
-from sparkcube.lake.cube_table import Draft, in_files
+from sparkcube.lake.cube_table import Overlay, in_files
 from sparkcube.model.fields import Field
 from sparkcube.model.layout import Aggregation
 from sparkcube.planning.decide import Wanted
@@ -34,14 +34,14 @@ VALUES_PER_FILE = 2_000_000
 
 
 class GroupBatch:
-    def __init__(self, observation: Observation, draft: Draft, state: CubeState, tasks: Sequence[Task]) -> None:
-        self.star, self.draft, self.tasks = observation.facts.star, draft, tasks
+    def __init__(self, observation: Observation, cube: Overlay, state: CubeState, tasks: Sequence[Task]) -> None:
+        self.star, self.cube, self.tasks = observation.facts.star, cube, tasks
         numbers, partitions = {task.built.folder for task in tasks}, state.groups[self.star.name].partitions
         self.sharing = [p for p in partitions.values() if p.folder in numbers]
         """The partitions in the folders that are replaced."""
         self.is_large = sum(task.rows for task in tasks) >= MANY_ROWS
         self.rollup = Rollup(self.star)
-        self.reads = reads_of(observation, draft, tasks)
+        self.reads = reads_of(observation, cube, tasks)
 
     def parts(self, *, whole_numbers: bool) -> list[DataFrame]:
         """New rows and the rows that stay, for every folder that the tasks replace."""
@@ -120,7 +120,7 @@ class GroupBatch:
             if (kept := keeps.intersection(ids))
         ]
         folders = {folder for task in self.tasks for folder in task.folders if folder.layer in layers}
-        if not terms or (rows := self.draft.rows(folders)) is None:
+        if not terms or (rows := self.cube.rows(folders)) is None:
             return []
         return [rows.where(" OR ".join(terms)).select(*(column for column in rows.columns if column in columns))]
 

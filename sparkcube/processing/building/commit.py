@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
-from sparkcube.lake.cube_table import Draft
+from sparkcube.lake.draft import Draft
 from sparkcube.lake.failures import SPARK_ERRORS, is_overflow
 from sparkcube.planning.tasks import Task
 from sparkcube.processing.building.batch import GroupBatch
@@ -27,7 +27,7 @@ def commit_batch(
     last: bool,
 ) -> Draft:
     groups = [
-        GroupBatch(observation, draft, state, tasks)
+        GroupBatch(observation, draft.top, state, tasks)
         for name, observation in prepared.observations.items()
         if (tasks := [task for task in batch if task.group == name])
     ]

@@ -11,7 +11,7 @@ from sparkcube.compute.frames import per_partition, union
 from sparkcube.compute.guard import Expected, checked
 from sparkcube.compute.impact import touched
 from sparkcube.compute.tally import gained
-from sparkcube.lake.cube_table import Draft
+from sparkcube.lake.cube_table import Overlay
 from sparkcube.model.fields import Field
 from sparkcube.planning.changes import Appended, FoundBy
 from sparkcube.planning.tasks import Task
@@ -36,14 +36,14 @@ class Read:
     sign: int = 1
 
 
-def reads_of(observation: Observation, draft: Draft, tasks: Sequence[Task]) -> list[Read]:
-    reader = _Reader(observation, draft)
+def reads_of(observation: Observation, cube: Overlay, tasks: Sequence[Task]) -> list[Read]:
+    reader = _Reader(observation, cube)
     return [*reader.builds(tasks), *reader.adds(tasks), *reader.moves(tasks)]
 
 
 class _Reader:
-    def __init__(self, observation: Observation, draft: Draft) -> None:
-        self.observation, self.draft = observation, draft
+    def __init__(self, observation: Observation, cube: Overlay) -> None:
+        self.observation, self.cube = observation, cube
         self.facts, self.star = observation.facts, observation.facts.star
 
     def builds(self, tasks: Sequence[Task]) -> Iterator[Read]:
@@ -52,7 +52,7 @@ class _Reader:
             if _needs_source(alike[0]):
                 rows = partial(self._all_rows, alike)
             else:
-                rows = partial(self.facts.counted_rows, self.draft, [replace(t.built, read=t.read) for t in alike])
+                rows = partial(self.facts.counted_rows, self.cube, [replace(t.built, read=t.read) for t in alike])
             expected = {task.built.id: _as_found(task) for task in alike}
             yield Read(rows, alike[0].build, expected, sum(task.found.tally.rows for task in alike))
 
@@ -89,7 +89,8 @@ class _Reader:
     def _all_rows(self, tasks: list[Task], fields: Collection[Field]) -> DataFrame:
         read, partitions = tasks[0].read, [task.built for task in tasks]
         assert read is not None
-        everything = len(tasks) == len(self.observation.observed.findings)
+        source = self.observation.source
+        everything = source is not None and source.findings.keys() == {p.id for p in partitions}
         rows = self.star.rows(self.facts.at(read), fields, None if everything else partitions)
         return self._if_unpinned_checked(rows, tasks[0].build, {task.built.id: task.found.tally for task in tasks})
 
@@ -133,7 +134,7 @@ class _Reader:
 
 def _needs_source(task: Task) -> bool:
     """If not, it builds from the rows that the partition has counted."""
-    return TALLY in task.build or task.appended is not None
+    return not task.built.frozen and (TALLY in task.build or task.appended is not None)
 
 
 def _new(task: Task) -> Appended:

@@ -58,7 +58,7 @@ def process_dimensions(
 
     def process(name: str) -> tuple[str, Processed]:
         tables = DimensionTables(context.model.dimensions[name], layouts[name], pins[name])
-        run = _DimensionRun(context, cube, request.dimension_type(name), request.allow_empty, write)
+        run = _DimensionRun(context, cube, request.dimension_type(name), request.allows_empty(name), write)
         with (
             context.explained(ProcessError, f"cannot process the dimension {name}"),
             naming_overflow(lambda: in_members(tables.dimension, tables.frames)),

@@ -39,6 +39,8 @@ class FactChanges:
     """Of what changed since each reading, from which new rows are read."""
     few: Mapping[Reading, int] = field(default_factory=dict)
     """How many rows that evidence has, where they are all new and in a few files."""
+    waiting: frozenset[int] = frozenset()
+    """The partitions that may have rows above the batch id at which the run stops."""
 
 
 def observe_facts(facts: Facts, recorded: GroupState, ceiling: int | None, rebuild: str, misplaced: str) -> FactChanges:
@@ -59,6 +61,7 @@ class _Observer:
         self.ceiling = ceiling if self.star.group.inserted else None
         self.held = False
         """There are rows above the ceiling."""
+        self.waiting: set[int] = set()
         self.unconfirmed = False
         """A finding rests on a scan that passed over files, as the build will."""
 
@@ -83,7 +86,8 @@ class _Observer:
             for before, each in since.items()
             if each.evidence.small and not self.held
         }
-        return FactChanges(read, findings, {before: each.evidence for before, each in since.items()}, few)
+        evidence = {before: each.evidence for before, each in since.items()}
+        return FactChanges(read, findings, evidence, few, frozenset(self.waiting))
 
     def _last_batch(self, findings: Mapping[int, Finding]) -> int | None:
         if self.pinned.versioned:
@@ -132,7 +136,9 @@ class _Observer:
             return _unknown(misplaced or "the source has no log")
         if misplaced or not same_rows:
             return _unknown(misplaced)
-        self.held |= before.ceiling is not None
+        if before.ceiling is not None:
+            self.held = True
+            self.waiting.update(p.id for p in cohort)
         if before.version == now.version:
             return Changes(Evidence(Story(), complete=self.pinned.descends_from(before)))
         use, had = partial(self._tally, cohort), self._rows_of_table(before, cohort)
@@ -155,6 +161,8 @@ class _Observer:
             net = {id_: own for id_, own in self._by_partition(tally(rows)).items() if changes.total(own) != Tally()}
             # A partition that grew may have only gained rows, the rest being copies. Only there are rows compared.
             grown = [id_ for id_, own in net.items() if changes.total(own).rows > 0 and any(s.lost for s in own)]
+            # So are those of a frozen one, to count what it leaves out.
+            grown += [p.id for p in cohort if p.frozen and len({s.lost for s in net.get(p.id, [])}) == 2]
             if grown:
                 net |= self._by_partition(tally(rows.where(is_in(PARTITION, grown)), net=True))
         if evidence.doubtful is not None:
@@ -173,7 +181,7 @@ class _Observer:
                 findings[id_] = changes.listed(own, "a new partition")
         # The log does not say which batch ids are left in a partition that lost rows, and the plan shows them.
         rewritten = {p.id for p in cohort if self.star.group.inserted and isinstance(findings[p.id].change, Rewritten)}
-        if suspects := [p for p in cohort if p.id in since.doubtful | rewritten]:
+        if suspects := [p for p in cohort if p.id in since.doubtful or (p.id in rewritten and not p.frozen)]:
             scanned = self._scan(before, suspects, suspects, since)
             agree = all(scanned[p.id].tally == findings[p.id].tally for p in suspects)
             self.unconfirmed |= bool(self.star.skipping(suspects)) and not agree
@@ -210,6 +218,7 @@ class _Observer:
         for each in found:
             self.held |= each.held
             if each.held:
+                self.waiting.add(each.partition)
                 continue
             if self.ceiling is not None and not each.lost and (each.updated or self.ceiling) > self.ceiling:
                 raise ProcessError(

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, Row
 from sparkcube.compute import frames
 from sparkcube.compute.impact import awaiting, touched, using_edited
 from sparkcube.compute.star import Star
-from sparkcube.lake.cube_table import Draft
+from sparkcube.lake.cube_table import Overlay
 from sparkcube.model.fields import Field
 from sparkcube.model.layout import is_plain, link_key, subtracts
 from sparkcube.planning.changes import Impact
@@ -25,14 +25,14 @@ ByRole = dict[str, dict[int, Impact]]
 """By role, and then by partition."""
 
 
-def late_arrivals(facts: Facts, draft: Draft, members: MemberChanges, partitions: Collection[Partition]) -> ByRole:
+def late_arrivals(facts: Facts, cube: Overlay, members: MemberChanges, partitions: Collection[Partition]) -> ByRole:
     """The stored key errors tell, so no fact is read."""
     types, out = facts.star.layout.groups[facts.star.name].types, {}
     for change in members.changes:
         role = change.role
         waiting = [p for p in partitions if p.errors.get(KeyErrorKind(role.name, "key_not_found"))]
         if change.added and waiting:
-            errors = facts.layer(draft, ERRORS, waiting).where(f"_role = {literal(role.name)}")
+            errors = facts.layer(cube, ERRORS, waiting).where(f"_role = {literal(role.name)}")
             key_types = [types[link_key(role.name, i)] for i in range(len(role.key))]
             counts = awaiting(errors, change, key_types).collect()
             out[role.name] = _impacts(counts, role.name, "arrived", "had been Unknown")

@@ -51,6 +51,17 @@ def member_changes(context: Context, old: CubeState, star: Star, processed: Mapp
     return MemberChanges(earlier, changes, same_tables=same_tables)
 
 
+def earlier_members(context: Context, old: CubeState, star: Star) -> dict[str, Members]:
+    """Those that the measure group was built from, where they are still stored."""
+    earlier, before = {}, old.layout.model.groups[star.name].roles
+    for role in star.group.roles.values():
+        if role.name in before and (members := context.recorded_members(old, before[role.name].dimension)):
+            earlier[role.dimension] = replace(
+                members, layout=members.layout.respelt(star.members[role.dimension].layout.columns)
+            )
+    return earlier
+
+
 def require_unique_links(star: Star, old: CubeState | None, processed: Mapping[str, Processed]) -> None:
     """Those that are not to the key, whenever the link or its members are new."""
     before = old.layout.model.groups.get(star.name) if old else None

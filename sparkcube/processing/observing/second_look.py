@@ -24,9 +24,9 @@ def require_unmoved_sources(
             continue
         now = _tallies(context, observation, source.read.ceiling)
         planned = {task.built.id: task.found.tally for task in own}
-        compared = {task.built.id for task in own if task.scope != Scope.LEFT_OUT}
+        compared = {task.built.id for task in own if task.scope != Scope.LEFT_OUT and not task.built.frozen}
         if request.partitions is None:
-            compared |= now.keys() - planned.keys()
+            compared |= now.keys() - planned.keys() - observation.observed.expired.keys()
         if any(now.get(id_, Tally()) != planned.get(id_, Tally()) for id_ in compared):
             raise SourceMoved([name])
 

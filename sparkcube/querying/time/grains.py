@@ -1,12 +1,14 @@
 """The level of time at which stored rows are read: the coarsest whose whole periods make up what is asked."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sparkcube.errors import QueryError
 from sparkcube.model.fields import Expr, Field
 from sparkcube.model.groups import Call
 from sparkcube.model.names import reaches
+from sparkcube.querying.frozen import Need, NotKeptError
 from sparkcube.querying.rows import Rows
 from sparkcube.querying.time.calendars import Calendar
 from sparkcube.querying.time.dates import EVERY_DAY, Known, Run
@@ -74,16 +76,27 @@ class Grains:
             return None
         fitting = self._fitting(reached, runs, within) or reached[-1:]
         grain = self._stored(fitting, lambda test, grain: test(group, None, grain.fields))
+        try:
+            return self._span(group, grain, Need())
+        except NotKeptError:
+            # Frozen partitions are the oldest, and a coarser level tells well enough where they start.
+            for coarser in reversed(reached[: reached.index(grain)]):
+                with suppress(NotKeptError):
+                    whole, rest = self._span(group, coarser, Need()), self._span(group, grain, Need(may_leave_out=True))
+                    return (whole[0], rest[1]) if whole and rest else whole
+            raise
+
+    def _span(self, group: str, grain: Grain, need: Need) -> Run | None:
         first, last = self.known.span
         known = f"{DAY} BETWEEN {grain.level.period(grain.level.number(first))[0]} AND {last}"
 
         def find_out() -> Run | None:
-            rows = grain.numbered(self.rows.of_group(group, self.rows.router.any(group, grain.fields), grain.fields))
-            ends = select(rows, {"_first": f"min({DAY})", "_last": f"max({DAY})"}, where=[known])
+            rows = self.rows.of_group(group, self.rows.router.any(group, grain.fields), grain.fields, need=need)
+            ends = select(grain.numbered(rows), {"_first": f"min({DAY})", "_last": f"max({DAY})"}, where=[known])
             start, end = self.rows.fetch(ends).to_pylist()[0].values()
             return None if start is None else (start, end)
 
-        key = "with facts", group, grain.fields, grain.table and grain.table.date, known
+        key = "with facts", group, grain.fields, grain.table and grain.table.date, known, need
         span = self.rows.remembered(key, find_out)
         return span and (span[0], grain.level.period(grain.level.number(span[1]))[1])
 

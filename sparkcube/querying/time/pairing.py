@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from sparkcube.model.fields import Expr
+from sparkcube.model.filters import Condition, Filter
 from sparkcube.querying.cuts import Cut, Grouping
 from sparkcube.querying.time.axis import Axis
 from sparkcube.querying.time.dates import Dates, Run
-from sparkcube.querying.time.days import DAY
+from sparkcube.querying.time.days import DAY, PlainDays, TableDays, day_number
 from sparkcube.querying.time.grains import Grain
 from sparkcube.querying.time.levels import Level
 from sparkcube.querying.time.trying import over_days
@@ -45,6 +47,21 @@ class Dated:
     @property
     def runs(self) -> set[Run]:
         return {run for cell in self.cells for run in self._read(cell)}
+
+    @property
+    def bounds(self) -> list[Filter]:
+        """A condition that every fact which is read meets, where the days are those of one date."""
+        days, runs = self.axis.days, self.runs
+        if not runs:
+            return [Condition("false", ())]
+        date = days.date if isinstance(days, PlainDays) else None
+        if isinstance(days, TableDays) and days.date and days.date == Expr.of(days.date.fields[0]):
+            date = days.date.fields[0]
+        first, last = min(first for first, _ in runs), max(last for _, last in runs)
+        if date is None:
+            return []
+        day = date._replace(level="day")
+        return [Condition(f"{day_number(day.sql)} BETWEEN {first} AND {last}", (day,))]
 
     def pairs(self, grain: Grain) -> Select:
         """The columns of the shown groupings, beside each DAY that is read."""
