@@ -1,6 +1,6 @@
 """Kills real processes with SIGKILL at random moments, and races pairs of them, while a reader polls.
 
-python -m benchmarks.kills [KILLS] [RACES] [SEED]
+python -m benchmarks.kills [KILLS] [RACES] [SEED] [UNDOINGS]
 """
 
 import json
@@ -29,8 +29,15 @@ def work(model):
     """The process that is killed. It waits for a line on stdin, so that a pair can start together."""
     cube = sparkcube.Cube.load(model, sparkcube.local_spark(QUICK_START))
     print("ready", flush=True)
-    for _ in sys.stdin:
-        cube.process(batch_size=1, progress=lambda event: print(event.kind, flush=True))
+    for line in sys.stdin:
+        if line.strip() in ("publish", "rollback"):
+            cube.history(1)  # so that the kill falls in the operation, and not in the JVM's warming up
+            print("planned", flush=True)
+            getattr(cube, line.strip())()
+        else:
+            cube.process(
+                batch_size=1, hold=line.strip() == "hold", progress=lambda event: print(event.kind, flush=True)
+            )
         print("finished", flush=True)
 
 
@@ -50,8 +57,16 @@ class Worker:
                 return seen
         raise AssertionError(f"the process ended before '{word}'")
 
-    def start(self):
-        print(file=self.process.stdin, flush=True)
+    def start(self, command="process"):
+        print(command, file=self.process.stdin, flush=True)
+
+    def do(self, command):
+        """Returns the seconds from its plan to its end."""
+        self.start(command)
+        self.until("planned")
+        began = time.monotonic()
+        self.until("finished")
+        return time.monotonic() - began
 
     def kill(self):
         os.killpg(self.process.pid, signal.SIGKILL)  # its JVM too
@@ -108,7 +123,30 @@ class Trial:
         return sum(DeltaTable(self.store / name).version() + 1 for name in ("sales", "_staging/sales"))
 
 
-def main(kills=20, races=5, seed=0):
+def kill_while_undoing(trial, survivor, rounds, random_):
+    """Each round kills a `publish` and then a `rollback`. Returns how many had landed, and how many had not."""
+    landed, length = Counter(), None
+    for _ in range(rounds):
+        trial.load()
+        survivor.do("hold")
+        for command, (old, new) in {"publish": trial.truths[-2:], "rollback": trial.truths[:-3:-1]}.items():
+            victim = Worker(str(trial.model))
+            victim.start(command)
+            victim.until("planned")
+            time.sleep(random_.uniform(0, 3 * (length or 3)))  # a new JVM is slower
+            victim.kill()
+            assert trial.answer() in (old, new)
+            landed[command, trial.answer() == new] += 1
+            if trial.answer() == old:
+                length = survivor.do(command)
+            assert trial.answer() == new
+        survivor.do("process")
+        assert trial.answer() == trial.truths[-2], "runs hold their work after a rollback"
+        survivor.do("publish")
+    return {f"{command} {'landed' if yes else 'had not'}": n for (command, yes), n in sorted(landed.items())}
+
+
+def main(kills=20, races=5, seed=0, undoings=3):
     random_, start = random.Random(seed), time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         trial = Trial(Path(folder))
@@ -116,11 +154,7 @@ def main(kills=20, races=5, seed=0):
         pair = [Worker(str(trial.model)) for _ in range(2)]
         for worker in pair:
             worker.until("ready")
-        pair[0].start()
-        pair[0].until("planned")
-        began = time.monotonic()
-        pair[0].until("finished")
-        length, losses, moments = time.monotonic() - began, 0, Counter()
+        length, losses, moments = pair[0].do("process"), 0, Counter()
         reader = threading.Thread(target=trial.poll, daemon=True)
         reader.start()
         try:
@@ -143,12 +177,14 @@ def main(kills=20, races=5, seed=0):
                 moments[MONTHS - (MONTHS * len(trial.truths) - trial.commits())] += 1
             pair[0].start()
             pair[0].until("finished")
+            twice = trial.commits() - MONTHS * len(trial.truths)
+            undone = kill_while_undoing(trial, pair[0], undoings, random_)
         finally:
             trial.stopping = True
             for worker in pair:
                 worker.kill()
         reader.join()
-        twice = trial.commits() - MONTHS * len(trial.truths)
+        print(f"{2 * undoings} kills of publish and rollback: {undone}")
         print(
             f"{kills} kills, by batches done at death: {dict(sorted(moments.items()))}; {races} races, "
             f"{losses} lost commits planned again"

@@ -27,8 +27,17 @@ from benchmarks.workload import (
     native_sql,
 )
 
-ROWS = ["build", "query", "detail", "add", "no-op", "correct", "edit", "history", "rows", "wide", "others"]
+ROWS = ["build", "query", "detail", "add", "checks", "no-op", "correct", "edit", "history", "rows", "wide", "others"]
 WARM_ADDS = 10  # the times of both sides still fall after three
+WARM_CHECKS = 7  # more would run past the last month
+CHECKED = {
+    "name": "checked",
+    "checks": {
+        "no_jump": {"by": "order_date.month", "expect": "revenue <= 3 * before(revenue)"},
+        "grows": {"expect": "revenue >= before(revenue)"},
+        "known": {"by": "customer.region", "where": "customer.region = 'Unknown'", "expect": "revenue < 100"},
+    },
+}
 LAST_MONTH, OLD_MONTH = "1998-07", "1995-03"
 
 
@@ -164,6 +173,27 @@ class Benchmark:
         report("add", seconds, "Month", month, at_most=0.75)
         if "native" in vars(self):
             report("add", seconds, "Native", self.native[0], faster=20)
+
+    def checks(self):
+        """Two cubes over one lake take the same days, one of them with three checks."""
+        lake = self.new_lake(self.scale)
+        plain, checked = (sparkcube.Cube.load(lake.model() | own, self.spark) for own in ({}, CHECKED))
+        times = {plain: [], checked: []}
+        for day in range(1 + WARM_CHECKS + 3):
+            for cube, seconds in times.items():
+                taken, run = timed(cube.process, times=1)
+                seconds += [taken] if day > WARM_CHECKS else []
+            lake.append_day()
+        expect(run, add=1)
+        assert [check.passed for check in run.checks] == [True] * 3
+        assert plain.query("revenue").collect() == checked.query("revenue").collect()
+        report(
+            "add with three checks",
+            statistics.median(times[checked]),
+            "add",
+            statistics.median(times[plain]),
+            at_most=2,
+        )
 
     def no_op(self):
         seconds, run = timed(self.cube.process)

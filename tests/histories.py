@@ -376,15 +376,17 @@ class History:
 
 def main(steps, first_seed=0):
     from tests.conftest import SMALL_DATA
+    from tests.operated import OperatedHistory
 
     spark, seen, done, start = sparkcube.local_spark(SMALL_DATA), Counter(), Counter(), time.monotonic()
-    # Histories of 20 steps, under seeds that vary every option.
+    # Histories of 20 steps, under seeds that vary every option. Every other one has an operator.
     for n in range(first_seed, first_seed + max(steps // 20, 1)):
         with tempfile.TemporaryDirectory() as folder:
-            history = History(spark, Path(folder), seed := n * 91 % 128 + 128 * n)
+            history = (History if n % 2 else OperatedHistory)(spark, Path(folder), seed := n * 91 % 128 + 128 * n)
             print(f"history {n}, seed {seed}", flush=True)
             history.run(min(steps, 20))
-            print(f"{history.ask(20)} answers to 20 questions agree", flush=True)
+            if n % 2:
+                print(f"{history.ask(20)} answers to 20 questions agree", flush=True)
             seen, done = seen + history.seen, done + history.done
     print(f"{steps} steps in {time.monotonic() - start:.0f} s\nchanges: {dict(done)}\nactions: {dict(seen)}")
 

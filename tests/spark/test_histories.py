@@ -1,6 +1,7 @@
 import pytest
 
 from tests.histories import MODEL_EDITS, History
+from tests.operated import OperatedHistory
 from tests.shop import variant
 
 
@@ -31,3 +32,12 @@ def test_a_random_history_of_edits_to_the_model_over_stored_detail(spark, tmp_pa
 
     assert history.seen["index"] and sum(history.done[edit] for edit in MODEL_EDITS) >= 3
     assert history.ask(3) >= 12
+
+
+@pytest.mark.parametrize("seed", [0b0001000, variant(0b1000110)], ids=["aggregates", "detail, vectors, ids, distinct"])
+def test_a_random_history_with_an_operator(spark, tmp_path, seed):
+    history = OperatedHistory(spark, tmp_path, seed)
+
+    history.run(5, ["append", "move_store", "purge", "freeze", "freeze"], ["hold", "publish", "rollback", "process"])
+
+    assert history.done["freeze"] and history.done["purge"] and history.done["rollback"] + history.done["hold"]
