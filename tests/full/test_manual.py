@@ -96,6 +96,18 @@ def test_a_pages_python_runs(spark, demo, page, monkeypatch):
     assert names["cube"].name == "flights"
 
 
+def test_the_recipes_run(spark, demo, monkeypatch):
+    monkeypatch.chdir(demo[0])
+    names = {}
+
+    for example in blocks("docs/operating.md", "python"):
+        exec(example, names)
+    model = reduce(merged, map(YAML(typ="safe").load, blocks("docs/operating.md", "yaml")), names["model"])
+
+    assert [check.passed for check in Cube.load(model, spark).process().checks] == [True, True, False]
+    spark.sql("DROP TABLE departures")
+
+
 def test_the_shell_and_yaml_examples_run(spark, demo):
 
     [script], [questions] = blocks("docs/querying.md", "sh"), blocks("docs/querying.md", "yaml")
