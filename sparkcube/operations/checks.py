@@ -1,13 +1,14 @@
 """Evaluates a model's checks on the cube as it would be published."""
 
 from sparkcube.engines.spark.answers import Answers
-from sparkcube.errors import SourceError, SparkCubeError
+from sparkcube.errors import ProcessError, SourceError, SparkCubeError
 from sparkcube.lake.cube_table import Overlay
 from sparkcube.lake.draft import Draft
 from sparkcube.lake.session import side_by_side
 from sparkcube.processing.context import Context
 from sparkcube.querying.beside import PASSES, failing_rows
 from sparkcube.results.findings import MOST_FAILING_ROWS, CheckResult
+from sparkcube.store.names import CELLS
 
 SHOWN_ROWS = 5
 
@@ -18,6 +19,11 @@ def run_checks(context: Context, draft: Draft) -> list[CheckResult]:
     published = Answers(context, Overlay((draft.cube,))) if draft.cube.state else None
     present = Answers(context, draft.top)
     checks = present.state.layout.model.checks
+    with context.explained(ProcessError, "cannot read the staged cube"):
+        for group in present.state.layout.groups:
+            sizes = present.sizes(group, CELLS)
+            if published:
+                published.assume_sizes(group, sizes)
 
     def evaluate(name: str) -> CheckResult:
         check = checks[name]

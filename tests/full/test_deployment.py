@@ -2,26 +2,20 @@
 
 import json
 import os
-import sys
 from datetime import date
-from pathlib import Path
 
 import pyarrow
-import pyspark
 import pytest
 from deltalake import write_deltalake
 
 import sparkcube
 from sparkcube.lake.local import delta_package
+from tests.full import processes
+from tests.full.processes import ROOT
 
-ROOT = Path(__file__).parents[2]
 QUICK = ["--conf", "spark.driver.extraJavaOptions=-XX:TieredStopAtLevel=1", "--conf", "spark.ui.enabled=false"]
 LOCAL = ["--conf", "spark.driver.host=127.0.0.1", "--conf", "spark.driver.bindAddress=127.0.0.1"]
-ENVIRONMENT = os.environ | {
-    "SPARK_HOME": pyspark.__path__[0],
-    "PYSPARK_PYTHON": sys.executable,
-    "SPARK_LOCAL_IP": "127.0.0.1",
-}
+ENVIRONMENT = os.environ | processes.ENVIRONMENT
 
 
 def test_spark_submit_on_separate_executors_with_catalog_tables_and_paths(run, tmp_path):

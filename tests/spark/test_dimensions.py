@@ -154,10 +154,11 @@ def test_cubes_share_a_dimension_and_notice_when_it_is_rebuilt(shop):
 
     shop.sql(f"UPDATE {shop.stores} SET region = 'West'")
     shop.cube.process()
-    assert shop.cube.vacuum().generations_removed == {}, "the other cube still uses the earlier generation"
+    assert shop.cube.vacuum(0).generations_removed == {}, "the other cube still uses the earlier generation"
     assert rows(other.query("revenue", "store.region", using="facts")) == [("South", 10)]
     other.process()
-    assert shop.cube.vacuum().generations_removed == {"store": 1}
+    assert shop.cube.vacuum().generations_removed == {}, "it could be rolled back to that"
+    assert other.vacuum(0).generations_removed == {"store": 1}
     assert shop.ask(by="store.region", using="facts") == {"West": 10}
 
 

@@ -58,7 +58,7 @@ def test_a_dimension_keeps_its_generations(shop):
     run = shop.process()
 
     assert (set(actions(run).values()), run.dimensions[0].action) == ({"skip"}, "skip")
-    assert shop.cube.vacuum().generations_removed == {"store": 2}
+    assert shop.cube.vacuum().generations_removed == {"store": 1}, "a rollback of that run needs the second"
 
 
 @of_kinds("pushed")

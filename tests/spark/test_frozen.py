@@ -164,7 +164,6 @@ def test_what_they_lack_is_derived_or_refused(shop):
     run = shop.cube.process()
     shop.insert(order(MAR, 1))
     assert actions(shop.cube.process())["2026-03"] == "add", "a neighbour in the same folder"
-    shop.cube.vacuum(0)
 
     assert actions(run) == {"2026-01": "skip", "2026-02": "skip", "2026-03": "full", "2027-01": "full"}
     assert both(shop, ["revenue", "mean", "orders", "buyers"], "channel") == [
@@ -195,6 +194,7 @@ def test_what_they_lack_is_derived_or_refused(shop):
         shop.cube.create_view("frozen_tops", "top")
 
 
+@pytest.mark.variant
 def test_with_their_detail_they_follow_members_and_measures_and_give_up_a_person(shop):
     shop.with_stores(*STORES)
     shop.group.update(freeze={"before": "2026-03"}, storage="detail")

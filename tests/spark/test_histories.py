@@ -34,7 +34,9 @@ def test_a_random_history_of_edits_to_the_model_over_stored_detail(spark, tmp_pa
     assert history.ask(3) >= 12
 
 
-@pytest.mark.parametrize("seed", [0b0001000, variant(0b1000110)], ids=["aggregates", "detail, vectors, ids, distinct"])
+@pytest.mark.parametrize(
+    "seed", [variant(0b0001000), variant(0b1000110)], ids=["aggregates", "detail, vectors, ids, distinct"]
+)
 def test_a_random_history_with_an_operator(spark, tmp_path, seed):
     history = OperatedHistory(spark, tmp_path, seed)
 

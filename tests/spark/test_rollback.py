@@ -57,6 +57,7 @@ def test_cells_members_model_and_watermarks_go_back_together(shop):
     assert actions(shop.process())["2026-03"] == "add"
 
 
+@pytest.mark.variant
 def test_it_reaches_as_far_as_vacuum_retains_in_every_cube_that_shares_a_dimension(shop):
     shop.with_stores((1, "North", ""))
     shop.insert(order(JAN, 10))
@@ -176,3 +177,23 @@ def test_a_rollback_that_was_killed_after_its_commit_is_not_done_twice(shop, mon
     assert shop.total() == 11
     shop.cube.rollback()
     assert shop.total() == 1
+
+
+@pytest.mark.variant
+def test_a_cube_in_a_catalog_is_held_published_and_rolled_back(shop):
+    schema = f"undone_{os.getpid()}"
+    shop.sql(f"CREATE SCHEMA {schema}")
+    shop.model |= {"store": schema, "checks": {"small": "revenue < 100"}}
+    shop.group["source"] = {"push": True}
+    shop.cube.push("orders", shop.frame(ORDER_COLUMNS, [order(JAN, 10)]), 1)
+    with pytest.raises(ProcessError, match="small failed"):
+        shop.cube.push("orders", shop.frame(ORDER_COLUMNS, [order(FEB, 500)]), 2)
+
+    shop.cube.publish()
+    assert shop.total() == 510
+    shop.cube.rollback()
+    assert shop.cube.retract("orders", 2, process=False) is None
+    assert shop.cube.push("orders", shop.frame(ORDER_COLUMNS, [order(FEB, 5)]), 2).status == "held"
+
+    assert rows(shop.cube.diff("revenue")) == [(10, 15)]
+    shop.sql(f"DROP SCHEMA {schema} CASCADE")

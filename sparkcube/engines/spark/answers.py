@@ -1,6 +1,6 @@
 """Answers questions in Spark, from one version of the cube."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -41,6 +41,7 @@ class Answers(Engine):
         # The stored model answers until the next is published, in its own time zone too.
         self.context = context.in_zone(self.state.layout.model.time_zone)
         self.stored = stored.in_session(self.context.spark)
+        self.layer = cache(self.stored.layer)
 
     def frame(self, asked: Asked) -> DataFrame:
         """As `answer`, for Spark to compute when it is collected."""
@@ -70,9 +71,14 @@ class Answers(Engine):
     def sizes(self, group: str, layer: str) -> dict[str, int]:
         if (key := ("sizes", group, layer)) not in self.memo:
             with self.context.explained(QueryError, "Spark cannot answer this"):
-                counts = self.stored.layer(layer, group).groupBy("_aggregation").count().collect()
+                counts = self.layer(layer, group).groupBy("_aggregation").count().collect()
             self.memo[key] = {row[0]: row[1] for row in counts}
         return dict(self.memo[key])
+
+    def assume_sizes(self, group: str, sizes: Mapping[str, int]) -> None:
+        """Spares counting its cells. Sizes only choose among routes that give one answer, so another version's do."""
+        self.memo = {("sizes", group, CELLS): dict(sizes)} | self.memo
+        self.layer(CELLS, group)
 
     def members(self, name: str) -> Members:
         members = self.context.recorded_members(self.state, name)
@@ -137,7 +143,7 @@ class Answers(Engine):
     def _relation(self, relation: Relation) -> DataFrame:
         match relation:
             case StoredRows(group, layer, aggregation):
-                rows = self.stored.layer(layer, group).where(f"_aggregation = '{aggregation}'")
+                rows = self.layer(layer, group).where(f"_aggregation = '{aggregation}'")
                 small = layer == CELLS and sum(self.sizes(group, CELLS).values()) <= ONE_TASK_CELLS
                 return rows.coalesce(1) if small else rows
             case FactRows(group, fields, inputs, whole):
