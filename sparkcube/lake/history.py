@@ -1,7 +1,7 @@
 """The record of runs: a Delta table beside the cube, so that failed runs are in it too."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -34,14 +34,14 @@ def append(table: Table, records: Iterable[Record]) -> None:
         despite_conflicts(lambda: table.write(rows.selectExpr(*columns, "record").write.mode("append"), {}))
 
 
-def keep(table: Table, records: Iterable[Record]) -> None:
-    """Add those that it lacks."""
-    by_id = {record["id"]: record for record in records}
-    if by_id and table.latest():
-        for row in _rows(table).where(is_in("id", by_id)).select("id").distinct().collect():
-            del by_id[row["id"]]
-    if by_id:
-        append(table, by_id.values())
+def keep(table: Table, records: Sequence[Record]) -> None:
+    """Add those that tell more of their run than it has."""
+    ids, known = {record["id"] for record in records}, dict[str, float]()
+    if records and table.latest():
+        stored = (json.loads(row["record"]) for row in _rows(table).where(is_in("id", ids)).collect())
+        known = {record["id"]: record["seconds"] for record in _final(stored)}
+    if newer := [record for record in records if record["seconds"] > known.get(record["id"], -1)]:
+        append(table, newer)
 
 
 def named(table: Table, start: str, also: Iterable[Record]) -> list[Record]:

@@ -47,8 +47,8 @@ class Memory:
     memos: dict[str | None, dict[Hashable, Any]] = field(default_factory=dict)
     calendars: dict[str, tuple[object, list[str]]] = field(default_factory=dict)
     """By role: what was looked at, and the faults that it has."""
-    recorded_runs: set[str] = field(default_factory=set)
-    """The ids of those that are known to be in the history."""
+    recorded_runs: dict[str, float] = field(default_factory=dict)
+    """By id: through how many seconds of a run the history is known to have its record."""
 
     @property
     def published(self) -> CubeState | None:

@@ -74,15 +74,16 @@ class Recorder:
         self._steps, self._failed = steps, {}
         if not draft.continues:
             self._done = dict(self._landed)
-        known = {self.run.id, *self.context.memory.recorded_runs}
-        self._inherited = [record for record in draft.runs if record["id"] not in known]
+        known = self.context.memory.recorded_runs
+        others = (record for record in draft.runs if record["id"] != self.run.id)
+        self._inherited = [record for record in others if record["seconds"] > known.get(record["id"], -1)]
 
     def keep_earlier_runs(self) -> None:
         """A commit replaces the record that the one before it carried, which may be all that is left of a run."""
         context = self.context
         with self._harmless(), context.explained(ProcessError, "an earlier run could not be added to the history"):
             history.keep(history.history_table(context.spark, context.model), self._inherited)
-            context.memory.recorded_runs.update(record["id"] for record in self._inherited)
+            self._remember(self._inherited)
             self._inherited = []
 
     def will_commit(self, draft: Draft) -> None:
@@ -143,7 +144,12 @@ class Recorder:
         context, records = self.context, [*self._inherited, replace(run, steps=steps).as_dict()]
         with self._harmless(), context.explained(ProcessError, "the run could not be added to the history"):
             history.append(history.history_table(context.spark, context.model), records)
-            context.memory.recorded_runs.update(record["id"] for record in records)
+            self._remember(records)
+
+    def _remember(self, records: Sequence[history.Record]) -> None:
+        known = self.context.memory.recorded_runs
+        for record in records:
+            known[record["id"]] = max(record["seconds"], known.get(record["id"], 0))
 
     @staticmethod
     @contextmanager

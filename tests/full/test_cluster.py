@@ -149,12 +149,16 @@ def test_no_later_batch_reads_the_facts_of_a_finished_one(night):
     assert [months_read(log) for log in night.logs[1:]] == [{"month=4", "month=5"}, set()]
 
 
-def test_the_history_shows_what_the_later_runs_did(night):
+def test_the_history_shows_what_each_run_did(night):
     records = map(json.loads, read_table(night.store / "sparkcube_history_sales")["record"].to_pylist())
     by_id = {run["id"]: run for run in sorted(records, key=lambda run: (run["started"], run["seconds"]))}
     done = [(run["status"], run["skipped"], [step["partition"] for step in run["steps"]]) for run in by_id.values()]
 
-    assert done[-2:] == [("interrupted", 3, ["2026-04", "2026-05"]), ("succeeded", 5, [])]
+    assert done == [
+        ("interrupted", 0, ["2026-01", "2026-02", "2026-03"]),
+        ("interrupted", 3, ["2026-04", "2026-05"]),
+        ("succeeded", 5, []),
+    ]
 
 
 def test_the_recipe_keeps_the_clusters_defaults(night):
