@@ -58,10 +58,9 @@ class Draft:
     def with_held(self) -> "Draft":
         return replace(self, on_held=self.has_held, continues=False)
 
-    def with_staged(self, request: str | None = None) -> "Draft":
-        """Take up the staged batches if they start from its base and, given a request, were made for that."""
-        follows = _follows(self.staging, self.base.tables[-1])
-        return replace(self, continues=follows and request in (None, self.staging.built.request))
+    def with_staged(self) -> "Draft":
+        """Take up the staged batches if they start from its base."""
+        return replace(self, continues=_follows(self.staging, self.base.tables[-1]))
 
     @property
     def unpublished(self) -> list[CubeState]:

@@ -47,7 +47,7 @@ def publish(context: Context) -> Run:
     recorder = Recorder(context, Operation.PUBLISH, calendar_notes)
 
     def attempt(request: Request) -> None:
-        draft = _writable(context).with_held()
+        draft = writable_draft(context).with_held()
         published = draft.cube.state
         if not draft.on_held and not (published and published.holding):
             raise _nothing_held(context, "publish")
@@ -75,7 +75,7 @@ def discard(context: Context) -> Run:
     recorder = Recorder(context, Operation.DISCARD)
 
     def attempt(request: Request) -> None:
-        draft = _writable(context)
+        draft = writable_draft(context)
         work = held_work(draft)
         if work is None:
             raise _nothing_held(context, "discard")
@@ -104,7 +104,7 @@ def require_members(context: Context, state: CubeState, what: str, advice: str) 
         )
 
 
-def _writable(context: Context) -> Draft:
+def writable_draft(context: Context) -> Draft:
     draft = context.draft()
     require_safe_store(context, draft.cube)
     return draft

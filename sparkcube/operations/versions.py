@@ -9,13 +9,12 @@ from sparkcube.errors import ProcessError, StoreError, UsageError
 from sparkcube.lake import history
 from sparkcube.lake.cube_table import Overlay, Stored
 from sparkcube.lake.draft import Draft
-from sparkcube.operations.holding import require_members
+from sparkcube.operations.holding import require_members, writable_draft
 from sparkcube.planning.copies import steps_between
 from sparkcube.planning.request import Request
 from sparkcube.processing.context import Context
 from sparkcube.processing.record import Recorder
 from sparkcube.processing.retries import until_done
-from sparkcube.processing.safety import require_safe_store
 from sparkcube.querying.beside import differences
 from sparkcube.querying.question import Many, Parameters
 from sparkcube.results.runs import Operation, Outcome, Run
@@ -32,8 +31,7 @@ def rollback(context: Context, run: str | None) -> Run:
     recorder, chosen = Recorder(context, Operation.ROLLBACK), list[Stored]()
 
     def attempt(request: Request) -> None:
-        draft = context.draft()
-        require_safe_store(context, draft.cube)
+        draft = writable_draft(context)
         if run is None and not chosen and (killed := _killed_rollback(context, draft)):
             recorder.note(f"run {killed} was killed after it had rolled back, so nothing more is undone")
             recorder.landed(draft)
